@@ -1,0 +1,65 @@
+package message
+
+import (
+	"slices"
+	"strings"
+)
+
+// Names of the headers that Reprise reads or writes on ordinary records.
+const (
+	HeaderID          = "ce_id"
+	HeaderSpecVersion = "ce_specversion"
+	HeaderSource      = "ce_source"
+	HeaderType        = "ce_type"
+	HeaderTime        = "ce_time"
+	HeaderContentType = "content-type"
+	HeaderKind        = "MessageType"
+	HeaderReplay      = "reprise-replay"
+	HeaderHops        = "reprise-hops"
+)
+
+// Header is one record header. A nil Value is Kafka's null, which differs from empty.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Headers keeps order and repeats, as Kafka does. Look-ups ignore letter case.
+// No method changes its receiver, so handlers of one event can share them.
+type Headers []Header
+
+// Get returns the first value under key, or "" if there is none.
+func (h Headers) Get(key string) string {
+	for _, header := range h {
+		if strings.EqualFold(header.Key, key) {
+			return string(header.Value)
+		}
+	}
+	return ""
+}
+
+// First returns the first non-empty value among keys, tried in the order given.
+func (h Headers) First(keys ...string) string {
+	for _, key := range keys {
+		if value := h.Get(key); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// With returns a copy that has one more header at its end.
+func (h Headers) With(key, value string) Headers {
+	return append(slices.Clip(h), Header{key, []byte(value)})
+}
+
+// Without returns a copy that has no header under any of keys.
+func (h Headers) Without(keys ...string) Headers {
+	return slices.DeleteFunc(slices.Clone(h), func(header Header) bool {
+		return containsFold(keys, header.Key)
+	})
+}
+
+func containsFold(keys []string, key string) bool {
+	return slices.ContainsFunc(keys, func(k string) bool { return strings.EqualFold(k, key) })
+}
