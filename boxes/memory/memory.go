@@ -1,0 +1,93 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// URL is the only store URL that this driver takes.
+const URL = "memory://"
+
+// Open is a [boxes.Opener] that gives a new, empty store at every call.
+func Open(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
+	return New().Open(ctx, location)
+}
+
+// Database is data that outlives the drivers opened on it, so that several
+// workers and services in one process can share a store.
+type Database struct {
+	mu       sync.RWMutex
+	services map[string]*service
+}
+
+// New returns an empty database.
+func New() *Database { return &Database{services: map[string]*service{}} }
+
+// Open is a [boxes.Opener] over the database.
+func (db *Database) Open(_ context.Context, location boxes.Location) (boxes.Driver, error) {
+	if !strings.EqualFold(strings.TrimSpace(location.URL), URL) {
+		return nil, errors.New("the in-memory store takes only the URL " + URL + ": for another store, open that store's driver")
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.services[location.Service] == nil {
+		db.services[location.Service] = newService(&db.mu)
+	}
+	return db.services[location.Service], nil
+}
+
+// service is one service's rows, and the driver over them.
+type service struct {
+	// mu is the whole database's, since staged work may touch what services share.
+	mu *sync.RWMutex
+
+	entries table[boxes.EntryKey, boxes.InboxRow]
+	posts   table[boxes.PostID, boxes.OutboxRow]
+	notes   table[boxes.NoteKey, boxes.Note]
+	queued  index[boxes.Queue]
+	caused  index[boxes.Digest]
+}
+
+var _ interface {
+	boxes.Driver
+	boxes.CausationTracker
+	boxes.Expirer
+} = (*service)(nil)
+
+func newService(mu *sync.RWMutex) *service {
+	return &service{
+		mu:      mu,
+		entries: newTable[boxes.EntryKey, boxes.InboxRow](compareEntryKeys),
+		posts:   newTable[boxes.PostID, boxes.OutboxRow](boxes.PostID.Compare),
+		notes:   newTable[boxes.NoteKey, boxes.Note](compareNoteKeys),
+		queued:  newIndex[boxes.Queue](compareQueues),
+		caused:  newIndex[boxes.Digest](compareDigests),
+	}
+}
+
+func (*service) Plan(context.Context) ([]boxes.Step, error) { return nil, nil }
+func (*service) Admit([]int, boxes.Work) error              { return nil }
+func (*service) Transient(error) bool                       { return false }
+func (*service) Close() error                               { return nil }
+
+func (*service) ProbeCausation(context.Context) (boxes.Tracking, error) {
+	return boxes.Tracking{Inbox: true, Outbox: true}, nil
+}
+
+func (s *service) Expire(ctx context.Context) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	posts := s.posts.expire()
+	for _, post := range posts {
+		s.queued.remove(post.Queue, post.ID)
+		s.caused.remove(post.Causation, post.ID)
+	}
+	return len(posts) + len(s.entries.expire()) + len(s.notes.expire()), nil
+}
