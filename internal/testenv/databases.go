@@ -1,0 +1,79 @@
+package testenv
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/reprise/reprise/internal/testenv/servers"
+)
+
+// Mongo returns the URL of an empty database, on a replica set that accepts
+// fail points. The database is dropped when the test ends.
+func Mongo(t testing.TB) string {
+	t.Helper()
+	server, name := locate(t, servers.SharedMongo), Name("test")
+	t.Cleanup(func() { assert.NoError(t, dropMongo(server, name), "drop database %s", name) })
+	return withDatabase(server, name)
+}
+
+func dropMongo(server, name string) error {
+	client, err := mongo.Connect(options.Client().ApplyURI(server))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := patiently()
+	defer cancel()
+	defer func() { _ = client.Disconnect(ctx) }()
+	return client.Database(name).Drop(ctx)
+}
+
+// Postgres returns the URL of an empty database, which is dropped when the test ends.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	return sqlDatabase(t, locate(t, servers.SharedPostgres), " WITH (FORCE)")
+}
+
+// MySQL returns the URL of an empty database, which is dropped when the test ends.
+func MySQL(t testing.TB) string {
+	t.Helper()
+	return sqlDatabase(t, locate(t, servers.SharedMySQL), "")
+}
+
+func sqlDatabase(t testing.TB, server, dropOptions string) string {
+	t.Helper()
+	name := Name("test")
+	require.NoError(t, execSQL(server, "CREATE DATABASE "+name), "create a database")
+	t.Cleanup(func() {
+		assert.NoError(t, execSQL(server, "DROP DATABASE IF EXISTS "+name+dropOptions), "drop database %s", name)
+	})
+	return withDatabase(server, name)
+}
+
+func execSQL(server, statement string) error {
+	db, err := servers.OpenSQL(server)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	ctx, cancel := patiently()
+	defer cancel()
+	_, err = db.ExecContext(ctx, statement)
+	return err
+}
+
+// withDatabase replaces a URL's path. net/url refuses some lists of hosts.
+func withDatabase(server, name string) string {
+	base, query, hasQuery := strings.Cut(server, "?")
+	scheme, rest, _ := strings.Cut(base, "://")
+	hosts, _, _ := strings.Cut(rest, "/")
+	url := scheme + "://" + hosts + "/" + name
+	if hasQuery {
+		url += "?" + query
+	}
+	return url
+}
