@@ -29,13 +29,14 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("withservers: ")
 	err := run()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		log.Print(err)
-		os.Exit(exit.ExitCode())
+	if err == nil {
+		return
 	}
-	if err != nil {
-		log.Fatal(err)
+	log.Print(err)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		os.Exit(max(exit.ExitCode(), 1))
 	}
+	os.Exit(1)
 }
 
 func run() error {
@@ -95,7 +96,7 @@ func runCommand(ctx context.Context, argv []string, fleet *fleet) error {
 	if err != nil {
 		return errors.Join(runErr, err)
 	}
-	skipped = append(fleet.missing, skipped...)
+	skipped = append(skipped, fleet.missing...)
 	log.Print(summary(skipped))
 	if runErr == nil && len(skipped) > 0 && skips.Forbidden() {
 		return errors.New("CI=true allows no skip")
