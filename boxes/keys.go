@@ -54,6 +54,18 @@ func (t Token) IsZero() bool { return t == Token{} }
 // String gives 24 hexadecimal digits.
 func (t Token) String() string { return hex.EncodeToString(t[:]) }
 
+// MarshalText writes what String gives.
+func (t Token) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText reads what String gives.
+func (t *Token) UnmarshalText(text []byte) error {
+	if hex.DecodedLen(len(text)) != len(t) {
+		return hex.ErrLength
+	}
+	_, err := hex.Decode(t[:], text)
+	return err
+}
+
 // PostID is a post's key and its message id: a version 7 UUID made at the commit.
 // Ids sort by commit time, as bytes and as text, and rise within a process. Their
 // last 7 bytes are random: shard on those where rising keys would run hot.

@@ -1,0 +1,97 @@
+package boxes
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// peers is what this worker has seen of the others' leases.
+type peers struct {
+	// sightings belongs to the beating goroutine.
+	sightings map[string]sighting
+
+	mu sync.Mutex
+	// alive holds the answers since the last beat, by owner.
+	alive map[string]bool
+	// asking lets one of a thousand lanes ask the store about an owner, and the rest use the answer.
+	asking sync.Mutex
+}
+
+// sighting is one version of a lease, and for how long this worker has watched it stand.
+type sighting struct {
+	token Token
+	at    time.Time
+	stood time.Duration
+}
+
+// observe deletes the leases that have stood still for their TTL.
+func (p *peers) observe(ctx context.Context, s *Store, self Token) error {
+	notes, err := s.driver.Notes(ctx, workerNotes)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	sightings, alive := make(map[string]sighting, len(notes)), make(map[string]bool, len(notes))
+	for _, note := range notes {
+		name := note.Key.Name
+		peer, err := readNote[Worker](note)
+		if err != nil {
+			return err
+		}
+		seen := sighting{token: note.Token, at: now}
+		if last := p.sightings[name]; last.token == note.Token {
+			// A long gap is a stall of this process or of the store, and says little of the peer.
+			seen.stood = last.stood + min(now.Sub(last.at), 2*s.options.LeaseTTL/beatsPerTTL)
+		}
+		if seen.stood < peer.Value.TTL*19/20 || name == self.String() {
+			sightings[name], alive[name] = seen, true
+			continue
+		}
+		switch err := s.driver.DeleteNote(ctx, note.Key, note.Token); {
+		case err == nil:
+			s.log.Warn("a worker's lease has lapsed; its messages will be taken over", "host", peer.Value.Host, "pid", peer.Value.PID)
+		case !errors.Is(err, ErrConflict):
+			return err
+		}
+	}
+	p.sightings = sightings
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.alive = alive
+	return nil
+}
+
+// forget starts every peer's TTL afresh: an outage is no evidence that an owner died.
+func (p *peers) forget() { p.sightings = nil }
+
+func (p *peers) known(name string) (alive, known bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	alive, known = p.alive[name]
+	return alive, known
+}
+
+// Alive reports whether owner's lease exists. A no is final. A yes may be a beat old.
+func (s *Store) Alive(ctx context.Context, owner Token) (bool, error) {
+	p, name := &s.lease.peers, owner.String()
+	if alive, known := p.known(name); known {
+		return alive, nil
+	}
+	p.asking.Lock()
+	defer p.asking.Unlock()
+	if alive, known := p.known(name); known {
+		return alive, nil
+	}
+	note, err := s.note(ctx, workerKey(owner))
+	if err != nil {
+		return false, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.alive != nil {
+		p.alive[name] = !note.Token.IsZero()
+	}
+	return !note.Token.IsZero(), nil
+}

@@ -1,0 +1,81 @@
+package boxes
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Reason says why a replay left a message out, or did nothing.
+type Reason string
+
+// The reasons, as logs, metrics, span events and results give them.
+const (
+	// Compacted topics would take the old value for the newest. Force lifts it.
+	Compacted Reason = "compacted_topic"
+	// PolicyHidden topics may be compacted: the worker lacks DescribeConfigs. Force lifts it.
+	PolicyHidden Reason = "cleanup_policy_hidden"
+	// TooOld messages may have been forgotten by the steps downstream. Force lifts it.
+	TooOld Reason = "older_than_retention"
+	// IsParked messages were refused by the broker, and must be released.
+	IsParked Reason = "parked"
+	// Missing messages are not in the outbox.
+	Missing Reason = "not_found"
+	// AlreadyReplayed messages were reset under this replay id before.
+	AlreadyReplayed Reason = "already_replayed"
+	// HopLimit ends a replay that has passed [MaxHops] outboxes.
+	HopLimit Reason = "hop_limit"
+	// Unsupported stores cannot track causation, or cannot yet.
+	Unsupported Reason = "causation_unsupported"
+	// ProbeFailed stores would not say whether they can.
+	ProbeFailed Reason = "probe_failed"
+	// NoCausation entries were written before the store tracked it.
+	NoCausation Reason = "no_stored_causation"
+	// NoOutbox handlers are declared to post nothing.
+	NoOutbox Reason = "no_outbox"
+)
+
+// Skip says why a replay could not be tried at all.
+type Skip struct {
+	Reason Reason `json:"reason"`
+	Detail string `json:"detail"`
+}
+
+// Report is what a replay did.
+type Report struct {
+	Matched int            `json:"matched"`
+	Resent  int            `json:"resent"`
+	LeftOut map[Reason]int `json:"left_out,omitempty"`
+	Skipped Skip           `json:"skipped,omitzero"`
+}
+
+// LeaveOut counts n messages as matched and not resent.
+func (r *Report) LeaveOut(reason Reason, n int) {
+	if n == 0 {
+		return
+	}
+	if r.LeftOut == nil {
+		r.LeftOut = make(map[Reason]int)
+	}
+	r.Matched += n
+	r.LeftOut[reason] += n
+}
+
+// Add counts other's messages in.
+func (r *Report) Add(other Report) {
+	r.Matched += other.Resent
+	r.Resent += other.Resent
+	for reason, n := range other.LeftOut {
+		r.LeaveOut(reason, n)
+	}
+}
+
+// Reasons gives the counts left out, as in "compacted_topic=2 parked=1".
+func (r *Report) Reasons() string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(r.LeftOut)) {
+		parts = append(parts, fmt.Sprintf("%s=%d", reason, r.LeftOut[reason]))
+	}
+	return strings.Join(parts, " ")
+}

@@ -1,0 +1,52 @@
+// Package metrics names every instrument that counts events, in one place. They record
+// to OpenTelemetry's global provider, and cost next to nothing until one is set.
+package metrics
+
+import (
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/reprise/reprise/internal/tracing"
+)
+
+var meter = otel.Meter(tracing.Scope)
+
+// The instruments.
+var (
+	Consumed    = counter("messaging.client.consumed.messages", "Records taken from Kafka.")
+	Sent        = counter("messaging.client.sent.messages", "Records that Kafka acknowledged.")
+	Duplicates  = counter("reprise.duplicates", "Messages that the inbox had seen, by action.")
+	Retries     = counter("reprise.retries", "Runs of a handler that will be repeated.")
+	DeadLetters = counter("reprise.dead_letters", "Messages sent to the dead-letter topic.")
+	Parked      = counter("reprise.parkings", "Posts that the broker refused for good.")
+	Replayed    = counter("reprise.replay.resent", "Stored messages that replays resent.")
+	LeftOut     = counter("reprise.replay.left_out", "Stored messages that replays left out, by reason.")
+	Skipped     = counter("reprise.replay.skipped", "Replays that could not be tried, by reason.")
+
+	HandlerTime = handled(meter.Float64Histogram("messaging.process.duration",
+		metric.WithDescription("Time in a handler and its middleware."), metric.WithUnit("s"),
+		metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)))
+)
+
+// Topic labels a measurement with the topic that it concerns.
+func Topic(name string) metric.MeasurementOption {
+	return metric.WithAttributes(attribute.String("messaging.system", "kafka"), attribute.String("messaging.destination.name", name))
+}
+
+// Label labels a measurement with "reprise." + key.
+func Label(key, value string) metric.MeasurementOption {
+	return metric.WithAttributes(attribute.String("reprise."+key, value))
+}
+
+func counter(name, description string) metric.Int64Counter {
+	return handled(meter.Int64Counter(name, metric.WithDescription(description), metric.WithUnit("{message}")))
+}
+
+// handled follows OpenTelemetry's rule that telemetry never stops the program.
+func handled[T any](instrument T, err error) T {
+	if err != nil {
+		otel.Handle(err)
+	}
+	return instrument
+}

@@ -1,0 +1,48 @@
+// Package tracing carries W3C trace context in record headers.
+package tracing
+
+import (
+	"context"
+	"slices"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/reprise/reprise/message"
+)
+
+// Scope names Reprise's tracers and meters.
+const Scope = "github.com/reprise/reprise"
+
+const parentHeader = "traceparent"
+
+// Extract returns ctx with the trace that headers name, if they name one.
+func Extract(ctx context.Context, headers message.Headers) context.Context {
+	return propagation.TraceContext{}.Extract(ctx, &carrier{headers})
+}
+
+// Inject returns drafts with ctx's trace in the headers of those that name none.
+func Inject(ctx context.Context, drafts []message.Draft) []message.Draft {
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return drafts
+	}
+	drafts = slices.Clone(drafts)
+	for i, draft := range drafts {
+		if draft.Headers.Get(parentHeader) == "" {
+			traced := carrier{draft.Headers}
+			propagation.TraceContext{}.Inject(ctx, &traced)
+			drafts[i].Headers = traced.headers
+		}
+	}
+	return drafts
+}
+
+type carrier struct{ headers message.Headers }
+
+// Get also knows the CloudEvents form, which Brighter writes.
+func (c *carrier) Get(key string) string { return c.headers.First(key, "ce_"+key) }
+
+func (c *carrier) Set(key, value string) { c.headers = c.headers.With(key, value) }
+
+// Keys is not used by W3C trace context.
+func (c *carrier) Keys() []string { return nil }
