@@ -44,7 +44,7 @@ type Member interface{ Footprint() Footprint }
 func Commit[M Member](ctx context.Context, members []M, limit Size, commit func(context.Context, []M) error) error {
 	var errs []error
 	for _, wave := range waves(members) {
-		errs = append(errs, Each(ctx, pack(wave, limit), commit))
+		errs = append(errs, Each(ctx, Pack(wave, limit), commit))
 	}
 	return errors.Join(errs...)
 }
@@ -68,7 +68,8 @@ func waves[M Member](members []M) (all [][]M) {
 	return all
 }
 
-func pack[M Member](members []M, limit Size) (groups [][]M) {
+// Pack splits members, in order, into groups within limit. It ignores what they touch.
+func Pack[M Member](members []M, limit Size) (groups [][]M) {
 	var used Size
 	for _, member := range members {
 		size := member.Footprint().Size
