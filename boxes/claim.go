@@ -20,20 +20,26 @@ type Arrival struct {
 	EveryCopy bool
 }
 
+// entry is a fresh claim. bySource and byRecord set a copy apart from the first under its id.
+func (a Arrival) entry(bySource, byRecord string) Entry {
+	msg := a.Message
+	key := EntryKey{DigestOf(msg.ID), DigestOf(a.Handler, bySource, byRecord)}
+	return Entry{Handler: a.Handler, Source: msg.Source, Record: msg.Position.String(), id: msg.ID, key: key}
+}
+
 // Claim takes the message's inbox entry for this worker, which must end the claim
 // with Commit, Release or Bury. If the message has had its outcome, Claim returns
 // that entry and no claim. ctx can stop it only where that leaves nothing claimed.
 func (s *Store) Claim(ctx context.Context, arrival Arrival) (*Claim, *Entry, error) {
 	msg := arrival.Message
-	record := msg.Position.String()
-	var bySource, byRecord string // what sets this copy apart from the first under its id
+	var bySource, byRecord string
 	for {
 		term, err := s.Lease(ctx)
 		if err != nil {
 			return nil, nil, err
 		}
-		key := EntryKey{DigestOf(msg.ID), DigestOf(arrival.Handler, bySource, byRecord)}
-		mine := Entry{Handler: arrival.Handler, Source: msg.Source, Record: record, Owner: term.Owner, id: msg.ID, key: key}
+		mine := arrival.entry(bySource, byRecord)
+		mine.Owner = term.Owner
 		found, err := s.createEntry(&mine)
 		switch {
 		case err != nil:
@@ -43,12 +49,12 @@ func (s *Store) Claim(ctx context.Context, arrival Arrival) (*Claim, *Entry, err
 		case bySource == "" && msg.Source != "" && found.Source != "" && found.Source != msg.Source:
 			bySource = msg.Source
 			continue
-		case found.Status == Done && arrival.EveryCopy && !found.RanFrom(record):
-			if byRecord = record; record == "" {
+		case found.Status == Done && arrival.EveryCopy && !found.RanFrom(mine.Record):
+			if byRecord = mine.Record; byRecord == "" {
 				byRecord = NewToken().String()
 			}
 			continue
-		case found.Status == Done, found.Status == Dead && found.RanFrom(record):
+		case found.Status == Done, found.Status == Dead && found.RanFrom(mine.Record):
 			return nil, found, nil
 		}
 		claim, err := s.takeOver(ctx, *found, mine)

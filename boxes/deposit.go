@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/reprise/reprise/internal/text"
 	"github.com/reprise/reprise/internal/tracing"
 	"github.com/reprise/reprise/message"
@@ -28,7 +30,7 @@ func (s *Store) DepositWith(ctx context.Context, drafts []message.Draft, insert 
 		return nil, nil
 	}
 	unit := Unit{store: s}
-	if err := unit.Post(tracing.Inject(ctx, drafts)...); err != nil {
+	if err := unit.Post(tracing.Inject(trace.SpanContextFromContext(ctx), drafts)...); err != nil {
 		return nil, err
 	}
 	if err := insert(s.seal(unit.posts, Digest{})); err != nil {

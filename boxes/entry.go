@@ -83,6 +83,11 @@ func (s *Store) stamp(entry *Entry) *InboxRow {
 	return row
 }
 
+// IdempotencyKey names the entry among all services' entries, in 32 hexadecimal digits.
+func (s *Store) IdempotencyKey(entry *Entry) string {
+	return DigestOf(s.options.Service, string(entry.key.Message[:]), string(entry.key.Handler[:])).String()
+}
+
 // Entries returns what the service's handlers have recorded of a message id.
 func (s *Store) Entries(ctx context.Context, id string) ([]Entry, error) {
 	rows, err := fetch(ctx, s, "listing inbox entries", func(ctx context.Context) ([]InboxRow, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/reprise/reprise/internal/text"
-	"github.com/reprise/reprise/message"
 )
 
 // maxReason bounds the error text that a row keeps.
@@ -21,8 +20,8 @@ type Claim struct {
 
 // Unrecorded returns a claim that leaves no trace in the inbox, for a handler that
 // has opted out. Unlike others, it can be begun again after a release.
-func (s *Store) Unrecorded(msg *message.Message) *Claim {
-	return &Claim{store: s, entry: Entry{id: msg.ID, Record: msg.Position.String()}, unrecorded: true}
+func (s *Store) Unrecorded(arrival Arrival) *Claim {
+	return &Claim{store: s, entry: arrival.entry(arrival.Message.Source, ""), unrecorded: true}
 }
 
 // Entry is the claimed entry, with the history of earlier claims.

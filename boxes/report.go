@@ -1,10 +1,16 @@
 package boxes
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/reprise/reprise/internal/metrics"
 )
 
 // Reason says why a replay left a message out, or did nothing.
@@ -78,4 +84,37 @@ func (r *Report) Reasons() string {
 		parts = append(parts, fmt.Sprintf("%s=%d", reason, r.LeftOut[reason]))
 	}
 	return strings.Join(parts, " ")
+}
+
+// SkippedAttribute is the span attribute that says why a replay did nothing.
+const SkippedAttribute = "reprise.replay.skipped"
+
+// Attributes gives the report for a span event.
+func (r *Report) Attributes() []attribute.KeyValue {
+	if r.Skipped.Reason != "" {
+		return []attribute.KeyValue{attribute.String(SkippedAttribute, string(r.Skipped.Reason))}
+	}
+	return []attribute.KeyValue{
+		attribute.Int("reprise.replay.matched", r.Matched),
+		attribute.Int("reprise.replay.resent", r.Resent),
+		attribute.String("reprise.replay.left_out", r.Reasons()),
+	}
+}
+
+// Publish logs and counts the report. Whatever was not resent is a warning, unless
+// this same replay had resent it already.
+func (r *Report) Publish(ctx context.Context, log *slog.Logger) {
+	metrics.Replayed.Add(ctx, int64(r.Resent))
+	for reason, n := range r.LeftOut {
+		metrics.LeftOut.Add(ctx, int64(n), metrics.Label("reason", string(reason)))
+	}
+	switch {
+	case r.Skipped.Reason != "":
+		metrics.Skipped.Add(ctx, 1, metrics.Label("reason", string(r.Skipped.Reason)))
+		log.WarnContext(ctx, "a replay was skipped", "reason", r.Skipped.Reason, "detail", r.Skipped.Detail)
+	case r.Resent+r.LeftOut[AlreadyReplayed] < r.Matched:
+		log.WarnContext(ctx, "a replay left messages out", "matched", r.Matched, "resent", r.Resent, "left_out", r.Reasons())
+	default:
+		log.InfoContext(ctx, "replayed", "matched", r.Matched, "resent", r.Resent, "left_out", r.Reasons())
+	}
 }

@@ -126,6 +126,13 @@ func (u *Unit) close() (posts []Post, work Work, causation string, err error) {
 	return slices.Clip(u.posts), u.work, u.causation, u.err
 }
 
+// Spoil keeps the run from committing, and returns err.
+func (u *Unit) Spoil(err error) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.spoil(err)
+}
+
 // spoil keeps the first error, so that a handler that ignores it cannot commit half of its outcome.
 func (u *Unit) spoil(err error) error {
 	if u.err == nil {

@@ -39,3 +39,6 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 	return context.Cause(ctx)
 }
+
+// WhileBusy is the back-off for looking again at something that is in another's hands.
+func WhileBusy() Backoff { return Backoff{First: 10 * time.Millisecond, Max: time.Second} }

@@ -21,11 +21,12 @@ func Extract(ctx context.Context, headers message.Headers) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, &carrier{headers})
 }
 
-// Inject returns drafts with ctx's trace in the headers of those that name none.
-func Inject(ctx context.Context, drafts []message.Draft) []message.Draft {
-	if !trace.SpanContextFromContext(ctx).IsValid() {
+// Inject returns drafts with span as the parent of those that name none.
+func Inject(span trace.SpanContext, drafts []message.Draft) []message.Draft {
+	if !span.IsValid() {
 		return drafts
 	}
+	ctx := trace.ContextWithSpanContext(context.Background(), span)
 	drafts = slices.Clone(drafts)
 	for i, draft := range drafts {
 		if draft.Headers.Get(parentHeader) == "" {

@@ -1,0 +1,49 @@
+package dispatcher
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/reprise/reprise/message"
+)
+
+// Pipeline describes how one handler will really run, global options included.
+type Pipeline struct {
+	Handler string
+	Topic   string
+	// Type is "" for a handler that takes every type without one of its own.
+	Type string
+	Kind message.Kind
+	// Steps are in the order that a message meets them.
+	Steps []string
+}
+
+// String gives the pipeline on one line.
+func (p Pipeline) String() string {
+	return fmt.Sprintf("%s %s on %s: %s", cmp.Or(p.Type, "any"), p.Kind, p.Topic, strings.Join(p.Steps, " → "))
+}
+
+// Describe lists the pipelines in the order of their declaration.
+func (d *Dispatcher) Describe() []Pipeline {
+	pipelines := make([]Pipeline, len(d.handlers))
+	for i, h := range d.handlers {
+		pipelines[i] = Pipeline{Handler: h.name, Topic: h.topic, Type: h.typeName, Kind: h.kind, Steps: h.steps()}
+	}
+	return pipelines
+}
+
+func (h *handler) steps() (steps []string) {
+	switch s := h.settings; {
+	case s.noInbox:
+	case s.recordOnly:
+		steps = append(steps, "inbox(record only)")
+	default:
+		steps = append(steps, fmt.Sprintf("inbox(%s)", s.action))
+	}
+	steps = append(steps, fmt.Sprintf("limit(%s)", h.settings.timeLimit), "recover", "decode")
+	for _, middleware := range h.settings.middleware {
+		steps = append(steps, middleware.Name)
+	}
+	return append(steps, h.name, "commit")
+}

@@ -1,0 +1,68 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/reprise/reprise/internal/pace"
+	"github.com/reprise/reprise/message"
+)
+
+// Identity is what a message dispatched in process has in place of a record's headers.
+type Identity struct {
+	// ID is what makes a second dispatch a duplicate. The default is a new one.
+	ID string
+	// Causation replaces ID as what the handlers' posts are filed under.
+	Causation string
+	// Replay marks the message as part of the replay with this id.
+	Replay string
+}
+
+// Dispatch hands a message to its handlers in this process, through the same inbox and
+// pipelines as a record from Kafka. Each handler gets one try: failures are returned, not
+// retried or dead-lettered. What the handlers post is sent by the sweeper.
+func (d *Dispatcher) Dispatch(ctx context.Context, draft message.Draft, identity Identity) ([]Outcome, error) {
+	record, err := draft.Record(cmp.Or(identity.ID, uuid.NewString()), "", time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if identity.Replay != "" {
+		record = message.Replay{ID: identity.Replay}.Mark(record)
+	}
+	msg, err := message.Reader{}.Read(record, message.Position{})
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := d.Tasks(&msg)
+	var outcomes []Outcome
+	for _, task := range tasks {
+		task.causation = identity.Causation
+		outcome := task.tryInProcess(ctx)
+		if outcome.Err != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", task.handler.name, outcome.Err))
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	return outcomes, err
+}
+
+// tryInProcess waits for another copy that is being handled, and then tries once.
+func (t *Task) tryInProcess(ctx context.Context) Outcome {
+	for backoff := pace.WhileBusy(); ; {
+		outcome := t.Try(ctx, ctx)
+		if outcome.Verdict == Dead {
+			outcome.Err = errors.Join(outcome.Err, t.Abandon())
+		}
+		if outcome.Verdict != Busy {
+			return outcome
+		}
+		if err := backoff.Wait(ctx); err != nil {
+			return t.interrupted(err)
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package dispatcher
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/reprise/reprise/message"
+)
+
+// Part is a piece of a dispatcher: a handler, or an [Option] for all of its handlers.
+type Part interface{ addTo(d *Dispatcher) }
+
+// handler is a declared handler, and after [New] its pipeline.
+type handler struct {
+	name     string
+	topic    string
+	typeName string
+	kind     message.Kind
+	options  []Option
+	// decode puts the typed body in the call, where invoke and typed middleware find it.
+	decode func(*Call) error
+	invoke Next
+	// err is a fault in the declaration, kept for validation to report with the others.
+	err error
+
+	settings settings
+	pipeline Next
+}
+
+func (h handler) addTo(d *Dispatcher) { d.handlers = append(d.handlers, &h) }
+
+// Handle declares that handle takes the topic's messages.
+//
+// The name is the handler's key in the inbox: under another name it has handled nothing.
+// Return nil to commit, or an error to have the message retried; see also [Reject],
+// [RetryAfter] and [Pause]. A body that cannot be decoded is dead-lettered.
+func Handle[T any](name string, topic message.TopicOf[T], handle func(context.Context, *Request[T]) error, options ...Option) Part {
+	return handler{
+		name: name, topic: topic.Name(), typeName: topic.Type(), kind: topic.Kind(), options: options,
+		decode: func(call *Call) error {
+			body, err := topic.Decode(call.Message.Body)
+			if err != nil {
+				return Reject(fmt.Errorf("the body is no %T: %w", body, err))
+			}
+			call.request = &Request[T]{Call: call, Body: body}
+			return nil
+		},
+		invoke: func(ctx context.Context, call *Call) error {
+			request, _ := RequestOf[T](call)
+			return handle(ctx, request)
+		},
+	}
+}
+
+// IgnoreOthers skips the messages on a topic whose type has no handler.
+// Without it they are dead-lettered, so that a mistyped type loses nothing.
+func IgnoreOthers(topic string) Part { return ignoredTopic(topic) }
+
+type ignoredTopic string
+
+func (t ignoredTopic) addTo(d *Dispatcher) { d.ignoring[string(t)] = true }

@@ -1,0 +1,92 @@
+package dispatcher
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/metrics"
+)
+
+// maxOverrun is how long a handler may outlast its time limit, at most, before it counts as hung.
+const maxOverrun = 30 * time.Second
+
+// Next is the rest of a pipeline.
+type Next func(ctx context.Context, call *Call) error
+
+// Middleware wraps a handler. It runs after the inbox has let the message through, and
+// before the commit: it never sees a duplicate, and what it posts commits with the rest.
+type Middleware struct {
+	// Name is what [Dispatcher.Describe] shows.
+	Name string
+	// Wrap is called once for each handler that uses the middleware.
+	Wrap func(next Next) Next
+}
+
+func (h *handler) assemble() Next {
+	// Recovered here too, so that middleware sees a handler's panic as a failure.
+	next := recovered(func(ctx context.Context, call *Call) error {
+		call.entered = true
+		if err := h.invoke(ctx, call); err != nil {
+			return err
+		}
+		return call.unit.Err()
+	})
+	for _, middleware := range slices.Backward(h.settings.middleware) {
+		next = middleware.Wrap(next)
+	}
+	return recovered(func(ctx context.Context, call *Call) error {
+		if err := h.decode(call); err != nil {
+			return err
+		}
+		return next(ctx, call)
+	})
+}
+
+func recovered(next Next) Next {
+	return func(ctx context.Context, call *Call) (err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v", cause)
+				call.Logger().Error("a handler panicked", "error", err, "stack", string(debug.Stack()))
+			}
+		}()
+		return next(ctx, call)
+	}
+}
+
+// run enters the pipeline, under the time limit.
+func (t *Task) run(ctx context.Context, unit *boxes.Unit) error {
+	h, entry := t.handler, t.claim.Entry()
+	call := &Call{
+		Message: t.msg, Handler: h.name, Attempt: entry.Runs + 1,
+		store: t.dispatcher.store, handler: h, entry: entry, unit: unit, span: trace.SpanContextFromContext(ctx),
+	}
+	if t.causation != "" {
+		if err := call.SetCausation(t.causation); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, h.settings.timeLimit)
+	defer cancel()
+	watchdog := time.AfterFunc(h.settings.timeLimit+min(h.settings.timeLimit, maxOverrun), func() {
+		t.dispatcher.hung.Add(1)
+		call.Logger().Error("a handler is ignoring its time limit; only a restart can end it", "limit", h.settings.timeLimit)
+	})
+
+	began := time.Now()
+	err := h.pipeline(ctx, call)
+	if metrics.HandlerTime.Enabled(ctx) {
+		metrics.HandlerTime.Record(ctx, time.Since(began).Seconds(), metrics.Topic(h.topic), metrics.Label("handler", h.name))
+	}
+	if !watchdog.Stop() {
+		t.dispatcher.hung.Add(-1)
+	}
+	t.lastRun.Entered = call.entered
+	return err
+}

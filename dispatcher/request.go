@@ -1,0 +1,79 @@
+package dispatcher
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/tracing"
+	"github.com/reprise/reprise/message"
+)
+
+// Request is one run of a handler.
+type Request[T any] struct {
+	*Call
+	Body T
+}
+
+// Call is a request as middleware sees it, whatever the type of its body.
+type Call struct {
+	// Message is shared with the event's other handlers: do not change it.
+	Message *message.Message
+	// Handler is the handler's name.
+	Handler string
+	// Attempt is over 1 if the handler may have run for this message before.
+	Attempt int
+
+	store   *boxes.Store
+	handler *handler
+	entry   *boxes.Entry
+	unit    *boxes.Unit
+	span    trace.SpanContext
+	request interface{ isRequest() }
+	entered bool
+}
+
+func (*Request[T]) isRequest() {}
+
+// RequestOf gives middleware the typed request, if the handler's body is a T.
+func RequestOf[T any](call *Call) (*Request[T], bool) {
+	request, ok := call.request.(*Request[T])
+	return request, ok
+}
+
+// Post stages messages. They are stored when the handler returns nil, and sent after that.
+//
+// A message that could never be stored or sent fails here, with a [Reject] error. The run
+// can then no longer commit, unless it calls [Call.Discard] and starts afresh.
+func (c *Call) Post(drafts ...message.Draft) error {
+	if c.handler.settings.noOutbox {
+		return Reject(c.unit.Spoil(errors.New("the handler is declared WithoutOutbox, and cannot post")))
+	}
+	return Reject(c.unit.Post(tracing.Inject(c.span, drafts)...))
+}
+
+// Discard drops what the run has posted and written so far.
+func (c *Call) Discard() { c.unit.Discard() }
+
+// IdempotencyKey is the same at every attempt of this handler for this message, and for
+// nothing else. Give it to systems whose effects cannot join the commit.
+func (c *Call) IdempotencyKey() string { return c.store.IdempotencyKey(c.entry) }
+
+// Causation is the id that a replay finds this run's posts under. By default it is the message's.
+func (c *Call) Causation() string { return cmp.Or(c.unit.Causation(), c.Message.ID) }
+
+// SetCausation replaces the causation id, for posts already staged too.
+func (c *Call) SetCausation(id string) error { return Reject(c.unit.SetCausation(id)) }
+
+// Logger is the dispatcher's, with the handler and the message named.
+func (c *Call) Logger() *slog.Logger { return c.handler.logger(c.Message) }
+
+// Unit lets a store's package join the handler's own writes to the commit.
+func (c *Call) Unit() *boxes.Unit { return c.unit }
+
+func (h *handler) logger(msg *message.Message) *slog.Logger {
+	return h.settings.logger.With("handler", h.name, "topic", msg.Topic, "id", msg.ID)
+}

@@ -1,0 +1,70 @@
+package dispatcher
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/reprise/reprise/internal/text"
+	"github.com/reprise/reprise/internal/tracing"
+)
+
+// The events and their first two attributes have Brighter's names, so that one query covers a mixed fleet.
+const (
+	eventAdd           = "UseInboxHandler Add"
+	eventThrow         = "UseInboxHandler Duplicate Throw"
+	eventWarn          = "UseInboxHandler Duplicate Warn"
+	eventReplay        = "UseInboxHandler Duplicate Replay"
+	eventReplaySkipped = "UseInboxHandler Duplicate Replay Skipped"
+
+	attributeRequest   = "paramore.brighter.request.id"
+	attributeCausation = "paramore.brighter.causation_id"
+	attributeReplay    = "reprise.replay.id"
+)
+
+var asConsumer = trace.WithSpanKind(trace.SpanKindConsumer)
+
+// startSpan dates the span back to before the claim. A try that only finds the message busy has none.
+func (t *Task) startSpan(ctx context.Context, began time.Time) (context.Context, trace.Span) {
+	msg := t.msg
+	ctx, span := t.handler.settings.tracer.Start(tracing.Extract(ctx, msg.Headers), "process "+msg.Topic, asConsumer, trace.WithTimestamp(began))
+	if !span.IsRecording() {
+		return ctx, span
+	}
+	span.SetAttributes(
+		attribute.String("messaging.operation.name", "process"),
+		attribute.String("messaging.operation.type", "process"),
+		attribute.String("messaging.destination.name", msg.Topic),
+		attribute.String("messaging.message.id", text.Printable(msg.ID)),
+		attribute.String("reprise.handler", t.handler.name),
+	)
+	if t.fromKafka() {
+		span.SetAttributes(
+			attribute.String("messaging.system", "kafka"),
+			attribute.String("messaging.consumer.group.name", t.dispatcher.store.Service()),
+			attribute.String("messaging.destination.partition.id", strconv.Itoa(int(msg.Position.Partition))),
+			attribute.Int64("messaging.kafka.offset", msg.Position.Offset),
+		)
+	}
+	return ctx, span
+}
+
+func endSpan(span trace.Span, outcome Outcome) {
+	if outcome.Err != nil && span.IsRecording() {
+		const maxDescription = 1 << 10
+		span.SetAttributes(attribute.String("error.type", outcome.Verdict.String()))
+		span.SetStatus(codes.Error, text.Clip(outcome.Err.Error(), maxDescription))
+	}
+	span.End()
+}
+
+func (t *Task) event(ctx context.Context, name string, attributes ...attribute.KeyValue) {
+	span := trace.SpanFromContext(ctx)
+	if span.IsRecording() && !t.handler.settings.noEvents && !t.handler.settings.noInbox {
+		span.AddEvent(name, trace.WithAttributes(append(attributes, attribute.String(attributeRequest, text.Printable(t.msg.ID)))...))
+	}
+}

@@ -1,0 +1,173 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/message"
+)
+
+// A message whose owners keep vanishing may be what kills them. After lapsesToIsolate it
+// runs with no other handler beside it, and after killsToBury such runs it is dead-lettered.
+const (
+	lapsesToIsolate = 2
+	killsToBury     = 2
+	wholeFloor      = 1 << 30
+)
+
+// Task is one handler's work on one message. It is not for concurrent use.
+type Task struct {
+	dispatcher *Dispatcher
+	handler    *handler
+	msg        *message.Message
+	causation  string
+
+	// claim and lastRun outlive a try that ends in Dead.
+	claim   *boxes.Claim
+	lastRun boxes.Run
+}
+
+// Handler is the name of the task's handler.
+func (t *Task) Handler() string { return t.handler.name }
+
+// Try claims the message, and runs the pipeline at most once. When mayStart ends, a handler
+// that has not started never will; ctx, which should end no sooner, is the handler's.
+func (t *Task) Try(ctx, mayStart context.Context) Outcome {
+	began := time.Now()
+	seen, err := t.acquire(mayStart)
+	if err != nil {
+		return t.interrupted(err)
+	}
+	ctx, span := t.startSpan(ctx, began)
+	var outcome Outcome
+	if seen != nil {
+		outcome = t.duplicate(ctx, seen)
+	} else {
+		outcome = t.attempt(ctx, mayStart)
+	}
+	outcome.Handler = t.handler.name
+	endSpan(span, outcome)
+	return outcome
+}
+
+// acquire sets t.claim, or returns the entry that makes the message a duplicate.
+func (t *Task) acquire(ctx context.Context) (seen *boxes.Entry, err error) {
+	arrival := boxes.Arrival{Handler: t.handler.name, Message: t.msg, EveryCopy: t.handler.settings.recordOnly}
+	if !t.handler.settings.noInbox {
+		t.claim, seen, err = t.dispatcher.store.Claim(ctx, arrival)
+	} else if t.claim == nil {
+		t.claim = t.dispatcher.store.Unrecorded(arrival)
+	}
+	return seen, err
+}
+
+func (t *Task) attempt(ctx, mayStart context.Context) Outcome {
+	entry := t.claim.Entry()
+	t.lastRun = boxes.Run{}
+	switch {
+	case !t.fromKafka(): // the caller is there to be told, and decides when to give up
+	case entry.Kills >= killsToBury:
+		return t.dead(fmt.Errorf("the worker died %d times while running this message, the last %d with no other running", entry.Lapses, entry.Kills))
+	case entry.Failures >= t.handler.settings.maxAttempts: // its dead letter was never acknowledged
+		return t.dead(errors.New(entry.Reason))
+	}
+
+	alone, room := entry.Lapses >= lapsesToIsolate, int64(1)
+	if alone {
+		room = wholeFloor
+	}
+	if err := t.dispatcher.floor.Acquire(mayStart, room); err != nil {
+		return t.release(t.interrupted(err))
+	}
+	defer t.dispatcher.floor.Release(room)
+	unit, err := t.claim.Begin(mayStart, alone)
+	if errors.Is(err, boxes.ErrLost) {
+		return t.interrupted(err)
+	}
+	if err != nil {
+		return t.release(t.interrupted(err))
+	}
+
+	posts, err := t.runAndCommit(ctx, unit)
+	switch {
+	case err == nil:
+		t.event(ctx, eventAdd)
+		return Outcome{Verdict: Handled, Posts: posts}
+	case errors.Is(err, boxes.ErrLost):
+		t.handler.logger(t.msg).Warn("the handler outlasted this worker's lease; its commit was refused")
+		return t.interrupted(err)
+	default:
+		return t.failed(ctx, err)
+	}
+}
+
+func (t *Task) runAndCommit(ctx context.Context, unit *boxes.Unit) ([]boxes.Post, error) {
+	defer unit.End()
+	if err := t.run(ctx, unit); err != nil {
+		return nil, err
+	}
+	return t.claim.Commit(unit)
+}
+
+// failed decides what an error costs.
+func (t *Task) failed(ctx context.Context, err error) Outcome {
+	store, directive := t.dispatcher.store, directiveOf(err)
+	t.lastRun.Err = err
+	outage := errors.Is(err, boxes.ErrWorkLost) || errors.Is(err, boxes.ErrClosed) || store.Transient(err) || !store.Leased()
+	if ctx.Err() != nil || directive.free || outage && !directive.reject {
+		return t.release(Outcome{Verdict: Paused, Err: err, After: directive.after})
+	}
+	t.lastRun.Failed = t.fromKafka()
+	if directive.reject || t.fromKafka() && t.attempts() >= t.handler.settings.maxAttempts {
+		return t.dead(err)
+	}
+	return t.release(Outcome{Verdict: Failed, Err: err, After: directive.after, Attempts: t.attempts()})
+}
+
+func (t *Task) attempts() int {
+	if t.lastRun.Failed {
+		return t.claim.Entry().Failures + 1
+	}
+	return t.claim.Entry().Failures
+}
+
+func (t *Task) dead(err error) Outcome {
+	t.lastRun.Err = err
+	return Outcome{Verdict: Dead, Err: err, Attempts: t.attempts()}
+}
+
+// interrupted is the outcome of a try that met something other than the handler's own failure.
+func (t *Task) interrupted(err error) Outcome {
+	if errors.Is(err, boxes.ErrBusy) || errors.Is(err, boxes.ErrLost) {
+		return Outcome{Handler: t.handler.name, Verdict: Busy, Err: err}
+	}
+	return Outcome{Handler: t.handler.name, Verdict: Paused, Err: err}
+}
+
+func (t *Task) release(outcome Outcome) Outcome {
+	if err := t.claim.Release(t.lastRun); err != nil {
+		return t.interrupted(errors.Join(outcome.Err, err))
+	}
+	return outcome
+}
+
+// Bury records that the dead letter of a Dead outcome was acknowledged.
+func (t *Task) Bury() error {
+	if t.claim == nil { // a thrown duplicate: its entry stays done
+		return nil
+	}
+	return t.claim.Bury(t.lastRun)
+}
+
+// Abandon frees the message of a Dead outcome whose dead letter was not acknowledged.
+func (t *Task) Abandon() error {
+	if t.claim == nil {
+		return nil
+	}
+	return t.claim.Release(t.lastRun)
+}
+
+func (t *Task) fromKafka() bool { return t.msg.Position.Topic != "" }
