@@ -1,0 +1,96 @@
+package relational
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/reprise/reprise/boxes/relational/schema"
+)
+
+// Querier runs statements. It is a transaction without Commit and Rollback, and
+// is what sqlc's generated code takes.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+// Dialect is all that differs between databases. Its statements must reach rows
+// by the primary key, or the index named, whatever the table's statistics say.
+type Dialect interface {
+	schema.Speller
+
+	// Write changes the batch's rows in their order, and counts those that it changed.
+	Write(ctx context.Context, db Querier, verb Verb, batch Batch) (int64, error)
+	// Lookup reads columns of the rows that the batch matches.
+	Lookup(batch Batch, columns []string) Statement
+	// List spells a listing.
+	List(listing Listing) string
+
+	// Parts does what [schema.Inspector] says.
+	Parts(ctx context.Context, db Querier) ([]string, error)
+	// Migrate calls alter while no other process does. The connection is closed afterwards.
+	Migrate(ctx context.Context, conn *sql.Conn, alter func(Querier) error) error
+
+	// Classify sorts an error by its type and code.
+	Classify(err error) Fault
+}
+
+// Statement is SQL with its arguments.
+type Statement struct {
+	Text string
+	Args []any
+}
+
+// Exec runs the statement, and counts the rows that it changed.
+func (s Statement) Exec(ctx context.Context, db Querier) (int64, error) {
+	result, err := db.ExecContext(ctx, s.Text, s.Args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// Listing reads a range of one service's rows.
+type Listing struct {
+	Table string
+	// Index is empty for the primary key.
+	Index   string
+	Columns []string
+	// Where has a "?" for each argument after the first, which is the service.
+	Where   string
+	OrderBy string
+	// Limit is 0 for all.
+	Limit int
+}
+
+// Spell gives the usual SELECT, from the dialect's words for the table and for its service column.
+func (l Listing) Spell(from, service string) string {
+	text := fmt.Sprintf("SELECT %s FROM %s WHERE %s = ? AND %s", strings.Join(l.Columns, ", "), from, service, l.Where)
+	if l.OrderBy != "" {
+		text += " ORDER BY " + l.OrderBy
+	}
+	if l.Limit > 0 {
+		text += fmt.Sprintf(" LIMIT %d", l.Limit)
+	}
+	return text
+}
+
+// Fault is a kind of error.
+type Fault uint8
+
+const (
+	// Foreign errors are not the database's.
+	Foreign Fault = iota
+	// Rejected means that the database will never take the statement.
+	Rejected
+	// Duplicate is the rejection of a key that exists.
+	Duplicate
+	// Contended means a deadlock, a serialization failure or a lock that took too long.
+	Contended
+	// Unavailable means an outage, a full disk, a throttle or a missing permission.
+	Unavailable
+)

@@ -1,0 +1,132 @@
+package relational
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/relational/schema"
+)
+
+// Each kind of call has its own connections, so that none can starve another.
+const (
+	boxConnections  = 8
+	noteConnections = 2
+)
+
+const (
+	// MaxPost is the largest post, in bytes, that any dialect stores.
+	MaxPost = 64 << 20
+	// maxStatement bounds the memory that one statement of many rows takes on both sides.
+	maxStatement = 8 << 20
+)
+
+// Config is what a dialect's package makes of a URL.
+type Config struct {
+	Service string
+	Dialect Dialect
+	// Connector's commits are durable. Within its transactions nothing commits but
+	// Commit, even after the database has rolled back by itself.
+	Connector driver.Connector
+	// Writer is set for a database that has one writer at a time. Connector then only reads.
+	Writer driver.Connector
+	// Isolation is for transactions that hold no handler's work. Those that do keep the database's default.
+	Isolation sql.IsolationLevel
+	// MaxPost is the most bytes of cells that a statement can carry.
+	MaxPost int
+	Handlers
+}
+
+// Driver is one service's view of a SQL database.
+type Driver struct {
+	config Config
+	schema *schema.Tracker
+
+	reads, noteReads   *sql.DB
+	writes, noteWrites pool
+	live               pool
+	// handlers queues the handlers that want a live transaction. On a single writer it
+	// lets one at a time ask for the connection, so other writes never wait behind many.
+	handlers *semaphore.Weighted
+	staged   turns
+}
+
+var (
+	_ boxes.Driver           = (*Driver)(nil)
+	_ boxes.CausationTracker = (*Driver)(nil)
+	_ boxes.Expirer          = (*Driver)(nil)
+)
+
+// Open is for dialects' packages. It connects, and reads the schema.
+func Open(ctx context.Context, config Config) (boxes.Driver, error) {
+	d := &Driver{
+		config:     config,
+		writes:     newPool(config.Connector, boxConnections),
+		noteWrites: newPool(config.Connector, noteConnections),
+		staged:     turns{turn: semaphore.NewWeighted(1)},
+	}
+	d.reads, d.noteReads = d.writes.db, d.noteWrites.db
+	if config.Writer == nil {
+		d.live, d.handlers = newPool(config.Connector, config.Transactions), semaphore.NewWeighted(int64(config.Transactions))
+	} else {
+		d.live, d.handlers = newPool(config.Writer, 1), semaphore.NewWeighted(1)
+		d.writes, d.noteWrites = d.live, d.live
+	}
+	var err error
+	if d.schema, err = schema.Track(ctx, inspector{config.Dialect, d.reads}); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// Admit refuses a post that no statement can carry.
+func (d *Driver) Admit(postSizes []int, _ boxes.Work) error {
+	if len(postSizes) > 0 && slices.Max(postSizes) > d.config.MaxPost {
+		return fmt.Errorf("a post of %d bytes is over this store's limit of %d", slices.Max(postSizes), d.config.MaxPost)
+	}
+	return nil
+}
+
+// Close closes every connection.
+func (d *Driver) Close() error {
+	return errors.Join(d.reads.Close(), d.noteReads.Close(), d.live.db.Close())
+}
+
+// pool hands out connections for transactions, first come first served, which database/sql does not promise.
+type pool struct {
+	db    *sql.DB
+	slots *semaphore.Weighted
+}
+
+func newPool(connector driver.Connector, size int) pool {
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	db.SetConnMaxIdleTime(time.Minute)
+	// After a failover, old connections may lead to a server that no longer takes writes.
+	db.SetConnMaxLifetime(5 * time.Minute)
+	return pool{db: db, slots: semaphore.NewWeighted(int64(size))}
+}
+
+// take returns a connection, and the function that gives it back.
+func (p pool) take(ctx context.Context) (*sql.Conn, func(), error) {
+	if err := p.slots.Acquire(ctx, 1); err != nil {
+		return nil, nil, err
+	}
+	conn, err := p.db.Conn(ctx)
+	if err != nil {
+		p.slots.Release(1)
+		return nil, nil, err
+	}
+	return conn, func() {
+		_ = conn.Close() // fails only if the connection was dropped already
+		p.slots.Release(1)
+	}, nil
+}

@@ -1,0 +1,105 @@
+package relational
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// liveTx is a transaction that a handler holds.
+type liveTx struct {
+	tx   *sql.Tx
+	loan *loan
+	// cancel cuts short whatever the transaction is doing.
+	cancel context.CancelFunc
+	// release rolls back what has not committed, and gives the connection back.
+	release func()
+	// timer is nil if there is no time-out.
+	timer *time.Timer
+}
+
+// begin waits for a connection until ctx ends. The transaction outlives ctx,
+// since it commits after the handler has returned.
+func (d *Driver) begin(ctx context.Context) (*liveTx, error) {
+	live, err := d.open(ctx)
+	if err != nil {
+		// Waiting in vain behind other handlers is no fault of the message either.
+		return nil, transientError{fmt.Errorf("beginning the handler's transaction: %w", err)}
+	}
+	if limit := d.config.Timeout; limit > 0 {
+		live.timer = time.AfterFunc(limit, func() {
+			live.loan.revoke(d.overstayed())
+			live.cancel()
+			live.release()
+		})
+	}
+	return live, nil
+}
+
+func (d *Driver) open(ctx context.Context) (*liveTx, error) {
+	if err := d.handlers.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	conn, giveBack, err := d.live.take(ctx)
+	if err != nil {
+		d.handlers.Release(1)
+		return nil, err
+	}
+	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	live := &liveTx{cancel: cancel}
+	live.release = sync.OnceFunc(func() {
+		if live.tx != nil {
+			_ = live.tx.Rollback() // a connection that cannot roll back is dropped
+		}
+		cancel()
+		giveBack()
+		d.handlers.Release(1)
+	})
+	detach := context.AfterFunc(ctx, cancel)
+	if live.tx, err = conn.BeginTx(life, nil); err == nil {
+		live.loan, err = d.lend(ctx, live.tx)
+	}
+	if !detach() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		live.release()
+		return nil, err
+	}
+	return live, nil
+}
+
+func (d *Driver) overstayed() error {
+	return fmt.Errorf("the handler's transaction was rolled back after %s: call relational.Tx after the slow work, "+
+		"use relational.Stage, or raise handler_transaction_timeout in the store URL", d.config.Timeout)
+}
+
+func (d *Driver) commitLive(ctx context.Context, live *liveTx, group group) error {
+	if live.timer != nil && !live.timer.Stop() {
+		return fmt.Errorf("%w: %w", boxes.ErrRefused, d.overstayed())
+	}
+	defer context.AfterFunc(ctx, live.cancel)()
+	if err := live.loan.finish(ctx, group.stages); err != nil {
+		return err
+	}
+	if err := d.writeRows(ctx, live.tx, group); err != nil {
+		return d.mark(err)
+	}
+	return d.verdict(live.tx.Commit())
+}
+
+func (l *liveTx) end(ctx context.Context) {
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	l.loan.revoke(errReturned)
+	defer context.AfterFunc(ctx, l.cancel)()
+	l.release()
+}
+
+var errReturned = errors.New("the handler has returned: its transaction takes no more statements")

@@ -1,0 +1,156 @@
+package relational
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// A database may roll a transaction back by itself, and a handler may swallow the
+// error that said so. The savepoint is gone then, which stops the entry from
+// becoming done without the handler's writes.
+const (
+	setSavepoint     = "SAVEPOINT reprise_work"
+	releaseSavepoint = "RELEASE SAVEPOINT reprise_work"
+)
+
+// loan is a transaction while handlers' code has it. It marks the errors that are
+// the store's, and when it ends it closes the rows that were left open.
+type loan struct {
+	driver *Driver
+	tx     Querier
+	// life ends with the loan. Its cause says why.
+	life   context.Context
+	revoke context.CancelCauseFunc
+
+	mu sync.Mutex
+	// trouble is the first transient error, which the borrower may have swallowed.
+	trouble error
+	// open are the results that would keep the connection from its next statement.
+	open []*sql.Rows
+}
+
+func (d *Driver) lend(ctx context.Context, tx Querier) (*loan, error) {
+	if _, err := tx.ExecContext(ctx, setSavepoint); err != nil {
+		return nil, err
+	}
+	life, revoke := context.WithCancelCause(context.Background())
+	return &loan{driver: d, tx: tx, life: life, revoke: revoke}, nil
+}
+
+// finish runs the stages, ends the loan, and checks that the transaction is whole.
+func (l *loan) finish(ctx context.Context, stages []stage) error {
+	err := l.closeRows()
+	for i := 0; err == nil && i < len(stages); i++ {
+		err = errors.Join(l.run(ctx, stages[i]), l.closeRows())
+	}
+	l.revoke(errReturned)
+	if err == nil {
+		if _, err = l.tx.ExecContext(ctx, releaseSavepoint); err == nil {
+			return nil
+		}
+		err = fmt.Errorf("the transaction did not survive the handler's statements; return their errors: %w", l.note(err))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case l.trouble != nil:
+		return l.trouble
+	case l.driver.contended(err):
+		return err
+	default:
+		return fmt.Errorf("%w: %w", boxes.ErrRefused, err)
+	}
+}
+
+func (l *loan) run(ctx context.Context, write stage) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a staged write panicked: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return write(ctx, l)
+}
+
+func (l *loan) closeRows() (err error) {
+	l.mu.Lock()
+	open := l.open
+	l.open = nil
+	l.mu.Unlock()
+	for _, rows := range open {
+		err = errors.Join(err, l.note(rows.Close()))
+		_ = l.note(rows.Err()) // the borrower has had this one
+	}
+	return err
+}
+
+func (l *loan) note(err error) error {
+	err = l.driver.mark(err)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.trouble == nil && errors.As(err, new(transientError)) {
+		l.trouble = err
+	}
+	return err
+}
+
+func (l *loan) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := context.Cause(l.life); err != nil {
+		return nil, err
+	}
+	result, err := l.tx.ExecContext(ctx, query, args...)
+	return result, l.note(err)
+}
+
+func (l *loan) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	if err := context.Cause(l.life); err != nil {
+		return nil, err
+	}
+	statement, err := l.tx.PrepareContext(ctx, query)
+	return statement, l.note(err)
+}
+
+func (l *loan) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := context.Cause(l.life); err != nil {
+		return nil, err
+	}
+	rows, err := l.tx.QueryContext(ctx, query, args...) //nolint:rowserrcheck // the borrower reads them
+	if err != nil {
+		return nil, l.note(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open = append(l.open, rows)
+	return rows, nil
+}
+
+func (l *loan) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	if err := context.Cause(l.life); err != nil {
+		return failedRow(err)
+	}
+	row := l.tx.QueryRowContext(ctx, query, args...)
+	if err := row.Err(); err != nil {
+		return failedRow(l.note(err))
+	}
+	return row
+}
+
+// failedRow returns a Row that holds err. Only a database can make a Row, so it asks one that cannot connect.
+func failedRow(err error) *sql.Row {
+	db := sql.OpenDB(unreachable{err})
+	defer db.Close() //nolint:errcheck // it never had a connection
+	return db.QueryRowContext(context.Background(), "")
+}
+
+type unreachable struct{ err error }
+
+func (u unreachable) Connect(context.Context) (driver.Conn, error) { return nil, u.err }
+func (unreachable) Driver() driver.Driver                          { return nil }

@@ -1,0 +1,95 @@
+// Package mysql stores the boxes in MySQL or MariaDB, through go-sql-driver.
+//
+// Handlers join their own writes to the commit with package relational.
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	client "github.com/go-sql-driver/mysql"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/relational"
+)
+
+// Open is the [boxes.Opener] for mysql://user:password@host:port/database. The
+// URL's parameters are go-sql-driver's, such as tls=true.
+func Open(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
+	handlers := relational.DefaultHandlers
+	address, err := relational.ParseURL(location.URL, &handlers, "mysql")
+	if err != nil {
+		return nil, err
+	}
+	config, err := configure(address)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := client.NewConnector(config)
+	if err != nil {
+		return nil, fmt.Errorf("the store URL: %w", err)
+	}
+	maxPost, err := largestPost(ctx, plain)
+	if err != nil {
+		return nil, err
+	}
+	return relational.Open(ctx, relational.Config{
+		Service:   location.Service,
+		Dialect:   dialect{},
+		Connector: connector{plain},
+		MaxPost:   maxPost,
+		Handlers:  handlers,
+	})
+}
+
+func configure(address *url.URL) (*client.Config, error) {
+	database := strings.Trim(address.Path, "/")
+	if address.Hostname() == "" || database == "" {
+		return nil, errors.New("the store URL needs a host and a database: mysql://user:password@host:3306/database")
+	}
+	config, err := client.ParseDSN(fmt.Sprintf("tcp(%s)/%s?%s", hostAndPort(address), url.PathEscape(database), address.Query().Encode()))
+	if err != nil {
+		return nil, fmt.Errorf("the store URL: %w", err)
+	}
+	config.User = address.User.Username()
+	config.Passwd, _ = address.User.Password()
+
+	config.InterpolateParams = true // one round trip a statement, not three
+	config.ClientFoundRows = false  // or a key that exists would count as inserted
+	config.MaxAllowedPacket = 0     // the server's own
+	config.RejectReadOnly = true    // leave a primary that a failover has demoted
+	config.Logger = &client.NopLogger{}
+	for name := range config.Params {
+		if strings.EqualFold(name, "sql_log_bin") { // a commit that replicas never get is not durable
+			delete(config.Params, name)
+		}
+	}
+	return config, nil
+}
+
+func hostAndPort(address *url.URL) string {
+	if address.Port() == "" {
+		return strings.TrimSuffix(address.Host, ":") + ":3306"
+	}
+	return address.Host
+}
+
+// largestPost is how many bytes of cells fit in a packet, if escaping doubles every one.
+func largestPost(ctx context.Context, connector driver.Connector) (int, error) {
+	const statementText, leastPacket = 64 << 10, 4 << 20
+	db := sql.OpenDB(connector)
+	defer db.Close() //nolint:errcheck // it only read
+	var packet int
+	if err := db.QueryRowContext(ctx, "SELECT @@max_allowed_packet").Scan(&packet); err != nil {
+		return 0, fmt.Errorf("connecting to MySQL: %w", err)
+	}
+	if packet < leastPacket {
+		return 0, fmt.Errorf("the server's max_allowed_packet is %d, too small for Kafka's largest records: set it to %d or more", packet, leastPacket)
+	}
+	return min((packet-statementText)/2, relational.MaxPost), nil
+}

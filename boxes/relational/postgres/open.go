@@ -1,0 +1,73 @@
+// Package postgres stores the boxes in PostgreSQL, through pgx.
+//
+// Handlers join their own writes to the commit with package relational.
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/relational"
+	"github.com/reprise/reprise/message"
+)
+
+// Open is the [boxes.Opener] for postgres:// and postgresql:// URLs, as libpq reads them.
+func Open(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
+	handlers := relational.DefaultHandlers
+	address, err := relational.ParseURL(location.URL, &handlers, "postgres", "postgresql")
+	if err != nil {
+		return nil, err
+	}
+	config, err := pgx.ParseConfig(address.String())
+	if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		parse.ConnString = "postgres://…" // its own masking is only a best effort
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the store URL: %w", err)
+	}
+	// A prepared statement keeps the plan that suited its table when that was empty.
+	// This mode plans every time, for the table's real size, in one round trip.
+	if config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "reprise " + location.Service
+	}
+	// A standby lags, and a read by key must not.
+	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	return relational.Open(ctx, relational.Config{
+		Service:   location.Service,
+		Dialect:   dialect{},
+		Connector: stdlib.GetConnector(*config, stdlib.OptionAfterConnect(makeDurable)),
+		Isolation: sql.LevelReadCommitted,
+		MaxPost:   relational.MaxPost,
+		Handlers:  handlers,
+	})
+}
+
+// makeDurable overrules a URL, role or server that would acknowledge a commit
+// before it is on disk, here and on any synchronous standby.
+func makeDurable(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `SELECT set_config('synchronous_commit', 'on', false)
+		WHERE current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')`)
+	return err
+}
+
+// Deposit is [relational.Deposit] for a pgx transaction.
+func Deposit(ctx context.Context, store *boxes.Store, tx pgx.Tx, drafts ...message.Draft) ([]boxes.PostID, error) {
+	return relational.DepositThrough(ctx, store, drafts, func(of relational.Dialect, batch relational.Batch) error {
+		if _, ok := of.(dialect); !ok {
+			return errors.New("postgres.Deposit needs a PostgreSQL store: check REPRISE_STORE_URL")
+		}
+		statement := spell(relational.Insert, batch)
+		_, err := tx.Exec(ctx, statement.Text, statement.Args...)
+		return err
+	})
+}

@@ -1,0 +1,98 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/boxes/relational"
+	"github.com/reprise/reprise/boxes/relational/schema"
+)
+
+// DDL is the script that takes an empty database to a version of the schema.
+func DDL(version int) (string, error) { return schema.Script(dialect{}, version) }
+
+var types = schema.Types{
+	schema.Name: `text COLLATE "C"`, schema.Label: "text", schema.Key: "bytea", schema.Integer: "bigint", schema.Blob: "bytea",
+}
+
+// indexedService is how secondary indexes, and the queries meant for them, name
+// the service. "POSIX" orders as "C" does, but does not match the primary key, so
+// no statistics can tempt the planner to walk a service's history instead.
+const indexedService = `service COLLATE "POSIX"`
+
+func (dialect) CreateTable(table schema.Table) string {
+	if table.Name != schema.Outbox.Name {
+		return types.CreateTable(table)
+	}
+	// Each sent post leaves a dead entry in the queue's index, which sweeps step over
+	// until a vacuum. By default that waits for a share of all history to be dead.
+	return types.CreateTable(table) + " WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200000, vacuum_index_cleanup = on)"
+}
+
+func (dialect) AddColumn(table schema.Table, column schema.Column) string {
+	return types.AddColumn(table, column)
+}
+
+func (dialect) CreateIndex(table schema.Table, index schema.Index, inUse bool) []string {
+	definition := fmt.Sprintf("%s ON %s (%s, %s) WHERE %s IS NOT NULL",
+		index.Name, table.Name, indexedService, strings.Join(index.Columns, ", "), index.Columns[0])
+	if !inUse {
+		return []string{"CREATE INDEX " + definition}
+	}
+	// A concurrent build that was cut short leaves an invalid index of that name.
+	return []string{"DROP INDEX CONCURRENTLY IF EXISTS " + index.Name, "CREATE INDEX CONCURRENTLY " + definition}
+}
+
+func (dialect) Record(rows string) string {
+	return "INSERT INTO " + schema.Ledger.Name + " (version) VALUES " + rows + " ON CONFLICT DO NOTHING"
+}
+
+// Parts sees the tables that the search path leads to, as every statement does.
+func (dialect) Parts(ctx context.Context, db relational.Querier) ([]string, error) {
+	return relational.Strings(ctx, db, `
+		WITH ours AS (
+			SELECT oid, relname FROM pg_class
+			WHERE relname LIKE 'reprise\_%' AND relkind IN ('r', 'p') AND pg_table_is_visible(oid))
+		SELECT relname || '.' || attname FROM ours JOIN pg_attribute ON attrelid = ours.oid
+		WHERE attnum > 0 AND NOT attisdropped
+		UNION ALL
+		SELECT ours.relname || '.' || named.relname
+		FROM ours JOIN pg_index ON indrelid = ours.oid JOIN pg_class named ON named.oid = indexrelid
+		WHERE indisvalid`)
+}
+
+// Migrate polls for its lock: a session that blocked on it would hold a snapshot,
+// and the holder's concurrent index build waits for every snapshot to end.
+func (dialect) Migrate(ctx context.Context, conn *sql.Conn, alter func(relational.Querier) error) error {
+	const lock = 0x72657072697365 // "reprise"
+	poll := time.NewTicker(25 * time.Millisecond)
+	defer poll.Stop()
+	for {
+		var locked bool
+		if err := conn.QueryRowContext(ctx, "SELECT pg_try_advisory_lock($1)", int64(lock)).Scan(&locked); err != nil {
+			return err
+		}
+		if locked {
+			return alter(impatient{conn})
+		}
+		select {
+		case <-poll.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// impatient makes ALTER TABLE give way to a long transaction, and be tried again.
+// While it waits for its lock, every worker's statements wait behind it.
+type impatient struct{ *sql.Conn }
+
+func (c impatient) ExecContext(ctx context.Context, statement string, args ...any) (sql.Result, error) {
+	if strings.HasPrefix(statement, "ALTER TABLE") {
+		statement = "SET LOCAL lock_timeout = '2s'; " + statement
+	}
+	return c.Conn.ExecContext(ctx, statement, args...)
+}

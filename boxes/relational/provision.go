@@ -1,0 +1,65 @@
+package relational
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/relational/internal/cells"
+	"github.com/reprise/reprise/boxes/relational/schema"
+)
+
+// Plan lists what the store lacks of the latest schema.
+func (d *Driver) Plan(ctx context.Context) ([]boxes.Step, error) {
+	shape, err := d.schema.Refresh(ctx)
+	if err != nil {
+		return nil, d.mark(err)
+	}
+	return shape.Plan(d.config.Dialect, d.apply), nil
+}
+
+// ProbeCausation looks for the causation columns and their index.
+func (d *Driver) ProbeCausation(ctx context.Context) (boxes.Tracking, error) {
+	return d.schema.Probe(ctx)
+}
+
+func (d *Driver) apply(ctx context.Context, remedy schema.Remedy) error {
+	if err := d.repeat(ctx, func() error { return d.migrate(ctx, remedy) }); err != nil {
+		return err
+	}
+	_, err := d.schema.Refresh(ctx)
+	return err
+}
+
+func (d *Driver) migrate(ctx context.Context, remedy schema.Remedy) error {
+	conn, giveBack, err := d.writes.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer giveBack()
+	// Dropping the connection frees the dialect's lock and undoes its settings, whatever went wrong.
+	defer conn.Raw(func(any) error { return driver.ErrBadConn }) //nolint:errcheck // returns that same error
+	return d.config.Dialect.Migrate(ctx, conn, func(db Querier) error {
+		shape, err := schema.Inspect(ctx, inspector{d.config.Dialect, db})
+		if err != nil {
+			return err
+		}
+		for _, statement := range remedy(shape) {
+			if _, err := db.ExecContext(ctx, statement); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+type inspector struct {
+	dialect Dialect
+	db      Querier
+}
+
+func (i inspector) Parts(ctx context.Context) ([]string, error) { return i.dialect.Parts(ctx, i.db) }
+
+func (i inspector) Versions(ctx context.Context) ([]int64, error) {
+	return collect(ctx, i.db, Statement{Text: "SELECT version FROM " + schema.Ledger.Name}, cells.To[int64])
+}

@@ -1,0 +1,86 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gofrs/flock"
+	client "modernc.org/sqlite"
+)
+
+// connector gives the writing connection the manners that package relational relies on.
+type connector struct {
+	driver.Connector
+	// turnstile is the path of a lock file.
+	turnstile string
+}
+
+// clientConn is what modernc's connections offer.
+type clientConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.SessionResetter
+	driver.Validator
+	RegisterCommitHook(client.CommitHookFn)
+}
+
+type conn struct {
+	clientConn
+	turnstile *flock.Flock
+}
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	// Connections that switch a new file to WAL together fail at once, without waiting.
+	turnstile := flock.New(c.turnstile, flock.SetPermissions(0o644))
+	plain, err := inTurn(ctx, turnstile, func() (driver.Conn, error) { return c.Connector.Connect(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	full, ok := plain.(clientConn)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("modernc's %T lacks a method that Reprise needs", plain), plain.Close())
+	}
+	return conn{full, turnstile}, nil
+}
+
+// BeginTx holds the turnstile while it waits for the write lock. SQLite's waiters
+// only poll, so a busy process would take the lock again and again while another's
+// lease ran out. This way it must first wait for the other to get in.
+func (c conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
+	tx, err := inTurn(ctx, c.turnstile, func() (driver.Tx, error) { return c.clientConn.BeginTx(ctx, options) })
+	if err != nil {
+		return nil, err
+	}
+	// Some errors end a transaction, and each further statement would commit by itself.
+	c.RegisterCommitHook(func() int32 { return 1 })
+	return transaction{tx, c}, nil
+}
+
+func inTurn[T any](ctx context.Context, turnstile *flock.Flock, enter func() (T, error)) (result T, err error) {
+	if _, err := turnstile.TryLockContext(ctx, time.Millisecond); err != nil {
+		return result, err
+	}
+	defer turnstile.Unlock() //nolint:errcheck // unlocking an open file does not fail
+	return enter()
+}
+
+type transaction struct {
+	driver.Tx
+	conn conn
+}
+
+func (t transaction) Commit() error {
+	t.conn.RegisterCommitHook(nil)
+	return t.Tx.Commit()
+}
+
+func (t transaction) Rollback() error {
+	t.conn.RegisterCommitHook(nil)
+	return t.Tx.Rollback()
+}

@@ -1,0 +1,56 @@
+package relational
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Handlers bounds the live transactions of [Tx].
+type Handlers struct {
+	// Transactions is how many may be open at once. Further handlers wait their turn.
+	Transactions int
+	// Timeout is how long one may stay open. Zero is as long as its handler runs.
+	Timeout time.Duration
+}
+
+// DefaultHandlers suits a database server.
+var DefaultHandlers = Handlers{Transactions: 16}
+
+// ParseURL is for dialects' packages. It parses a store URL that has one of the
+// schemes, and moves the parameters that are Reprise's own from it into handlers.
+func ParseURL(text string, handlers *Handlers, schemes ...string) (*url.URL, error) {
+	address, err := url.Parse(strings.TrimSpace(text))
+	// The cause may quote the password. An "@" after the host is a password that ended the host early.
+	if err != nil || address.Fragment != "" || address.User == nil && address.Host != "" && strings.Contains(address.EscapedPath(), "@") {
+		return nil, errors.New("the store URL is malformed: check its port, and percent-encode any of / ? # % in its password or path")
+	}
+	if !slices.Contains(schemes, address.Scheme) || address.Opaque != "" {
+		return nil, fmt.Errorf("the store URL must start with %s://", schemes[0])
+	}
+	query, err := url.ParseQuery(address.RawQuery)
+	if err != nil {
+		return nil, errors.New("the store URL's parameters are malformed: separate them with &, and percent-encode ; and %")
+	}
+	const transactions, timeout = "handler_transactions", "handler_transaction_timeout"
+	if query.Has(transactions) {
+		if handlers.Transactions, err = strconv.Atoi(query.Get(transactions)); err != nil || handlers.Transactions < 1 {
+			return nil, fmt.Errorf("the store URL's %s must be a whole number above 0", transactions)
+		}
+	}
+	if query.Has(timeout) {
+		if handlers.Timeout, err = time.ParseDuration(query.Get(timeout)); err != nil || handlers.Timeout < 0 {
+			return nil, fmt.Errorf("the store URL's %s must be a duration such as 10s, or 0 for none", timeout)
+		}
+	}
+	// The other parameters stay as typed: clients differ on what a "+" means.
+	address.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(address.RawQuery, "&"), func(parameter string) bool {
+		name, _, _ := strings.Cut(parameter, "=")
+		return name == transactions || name == timeout
+	}), "&")
+	return address, nil
+}
