@@ -1,0 +1,116 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// Claim inserts first, since most messages are new. But a duplicate key costs the
+// server many times what a read does, so amid duplicates it reads first.
+func (d *driver) Claim(ctx context.Context, rows []boxes.InboxRow) (found []boxes.InboxRow, err error) {
+	absent := rows
+	if d.expectDuplicates.Load() {
+		if found, err = d.Entries(ctx, each(rows, keyOf)); err != nil {
+			return nil, err
+		}
+		stored := setOf(each(found, keyOf))
+		absent = slices.DeleteFunc(slices.Clone(rows), func(row boxes.InboxRow) bool { return stored[row.Key] })
+	}
+	taken, err := d.insertEntries(ctx, absent)
+	if err != nil {
+		return nil, err
+	}
+	if len(taken) > 0 {
+		others, err := d.Entries(ctx, taken)
+		if err != nil {
+			return nil, err
+		}
+		if len(others) < len(taken) {
+			return nil, errors.New("an inbox entry went away while it was being claimed")
+		}
+		found = append(found, others...)
+	}
+	d.expectDuplicates.Store(len(found) > len(rows)/8)
+	return found, nil
+}
+
+// insertEntries returns the keys that were taken.
+func (d *driver) insertEntries(ctx context.Context, rows []boxes.InboxRow) (taken []boxes.EntryKey, err error) {
+	if len(rows) == 0 {
+		return nil, nil
+	}
+	_, err = d.db.Collection(inbox).InsertMany(ctx, each(rows, d.scope.entryDoc), options.InsertMany().SetOrdered(false))
+	failures, ok := errors.AsType[mongo.BulkWriteException](err)
+	if !ok || failures.WriteConcernError != nil {
+		return nil, err
+	}
+	for _, failure := range failures.WriteErrors {
+		if failure.Code != codeDuplicateKey {
+			return nil, failure.WriteError
+		}
+		taken = append(taken, rows[failure.Index].Key)
+	}
+	return taken, nil
+}
+
+// swapEntries replaces each entry that has its expected token, and must run in a transaction.
+//
+// A statement for each entry spends most of its time in the query planner. So one
+// statement carries them all, and looks up each stored (_id, token) among the
+// expected pairs. A miss gives index -1, the null at the end, and the document stays.
+func (d *driver) swapEntries(ctx context.Context, db *mongo.Database, changes []boxes.Change) error {
+	var (
+		ids          [][]byte
+		expected     [][2][]byte
+		replacements []*entryDoc
+	)
+	for _, change := range changes {
+		if change.Entry != nil {
+			doc := d.scope.entryDoc(*change.Entry)
+			ids = append(ids, doc.ID)
+			expected = append(expected, [2][]byte{doc.ID, change.Expect[:]})
+			replacements = append(replacements, &doc)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	position := bson.M{"$indexOfArray": bson.A{bson.M{"$literal": expected}, bson.A{"$_id", "$token"}}}
+	replacement := bson.M{"$arrayElemAt": bson.A{bson.M{"$literal": append(replacements, nil)}, position}}
+	result, err := db.Collection(inbox).UpdateMany(ctx, byIDs(ids),
+		bson.A{bson.M{"$replaceWith": bson.M{"$ifNull": bson.A{replacement, "$$ROOT"}}}})
+	if err != nil {
+		return err
+	}
+	return conflictUnless(result.ModifiedCount == int64(len(ids)))
+}
+
+func (d *driver) Entries(ctx context.Context, keys []boxes.EntryKey) ([]boxes.InboxRow, error) {
+	return read(ctx, d, func(ctx context.Context) ([]boxes.InboxRow, error) {
+		return find(ctx, d.db.Collection(inbox), byIDs(each(keys, d.scope.entryID)), entryDoc.row, options.Find())
+	})
+}
+
+func (d *driver) EntriesOf(ctx context.Context, message boxes.Digest, limit int) ([]boxes.InboxRow, error) {
+	first := d.scope.entryID(boxes.EntryKey{Message: message})
+	last := d.scope.entryID(boxes.EntryKey{Message: message, Handler: boxes.Digest(boxes.Always().Before)})
+	filter := bson.M{"_id": bson.M{"$gte": first, "$lte": last}}
+	return find(ctx, d.db.Collection(inbox), filter, entryDoc.row, options.Find().SetLimit(int64(limit)))
+}
+
+func keyOf(row boxes.InboxRow) boxes.EntryKey { return row.Key }
+
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}

@@ -1,0 +1,71 @@
+package mongo
+
+import (
+	"context"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+type noteDoc struct {
+	// ID is "scope/kind/name".
+	ID      string    `bson:"_id"`
+	Token   []byte    `bson:"token"`
+	Expires time.Time `bson:"expires,omitempty"`
+	Value   []byte    `bson:"value"`
+}
+
+func (s scope) noteID(key boxes.NoteKey) string {
+	return hex.EncodeToString(s[:]) + "/" + key.Kind + "/" + key.Name
+}
+
+func (doc noteDoc) note() boxes.Note {
+	_, key, _ := strings.Cut(doc.ID, "/")
+	kind, name, _ := strings.Cut(key, "/")
+	return boxes.Note{Key: boxes.NoteKey{Kind: kind, Name: name}, Token: tokenOf(doc.Token), Expires: doc.Expires, Value: doc.Value}
+}
+
+func (d *driver) Note(ctx context.Context, key boxes.NoteKey) (boxes.Note, error) {
+	found, err := d.readNotes(ctx, bson.M{"_id": d.scope.noteID(key)})
+	if err != nil || len(found) == 0 {
+		return boxes.Note{}, err
+	}
+	return found[0], nil
+}
+
+func (d *driver) Notes(ctx context.Context, kind string) ([]boxes.Note, error) {
+	prefix := d.scope.noteID(boxes.NoteKey{Kind: kind})
+	return d.readNotes(ctx, bson.M{"_id": bson.M{"$gt": prefix, "$lt": prefix + "~"}})
+}
+
+func (d *driver) readNotes(ctx context.Context, filter bson.M) ([]boxes.Note, error) {
+	return read(ctx, d, func(ctx context.Context) ([]boxes.Note, error) {
+		return find(ctx, d.db.Collection(notes), filter, noteDoc.note, options.Find())
+	})
+}
+
+func (d *driver) PutNote(ctx context.Context, note boxes.Note, expect boxes.Token) error {
+	doc := noteDoc{d.scope.noteID(note.Key), note.Token[:], roundUp(note.Expires), note.Value}
+	if expect.IsZero() {
+		_, err := d.db.Collection(notes).InsertOne(ctx, doc)
+		return duplicateAsConflict(err)
+	}
+	result, err := d.db.Collection(notes).ReplaceOne(ctx, bson.M{"_id": doc.ID, "token": expect[:]}, doc)
+	if err != nil {
+		return err
+	}
+	return conflictUnless(result.MatchedCount == 1)
+}
+
+func (d *driver) DeleteNote(ctx context.Context, key boxes.NoteKey, expect boxes.Token) error {
+	result, err := d.db.Collection(notes).DeleteOne(ctx, bson.M{"_id": d.scope.noteID(key), "token": expect[:]})
+	if err != nil {
+		return err
+	}
+	return conflictUnless(result.DeletedCount == 1)
+}

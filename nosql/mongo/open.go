@@ -1,0 +1,136 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+const replicaSetHelp = "start mongod with --replSet rs0, and run rs.initiate() once in mongosh; one member is enough"
+
+// driver is one service's view of a database.
+type driver struct {
+	// db is for the boxes, and handlerDB for handlers. Each has a client of its own,
+	// so that handlers cannot use up the connections that leases need.
+	db, handlerDB *mongo.Database
+	scope         scope
+	// signature tells the server's operations of db's client, in any worker of this service, from all others.
+	signature string
+	// minGroup is the fewest posts that are worth a group.
+	minGroup int
+	// expectDuplicates is set while claims mostly find their rows stored.
+	expectDuplicates atomic.Bool
+}
+
+var _ interface {
+	boxes.Driver
+	boxes.CausationTracker
+} = (*driver)(nil)
+
+// Open is the [boxes.Opener] of mongodb:// and mongodb+srv:// URLs, which must name
+// a database. Whatever the URL says, writes wait for a majority's journals, and
+// reads go to the primary.
+func Open(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
+	url := tidyURL(location.URL)
+	name, err := databaseOf(url)
+	if err != nil {
+		return nil, err
+	}
+	signature := "reprise-" + boxes.DigestOf(name, location.Service).String()
+	client, err := connect(url, options.Client().SetReadConcern(readconcern.Local()).SetDriverInfo(&options.DriverInfo{Name: signature}))
+	if err != nil {
+		return nil, err
+	}
+	handlerClient, err := connect(url, options.Client().SetReadConcern(readconcern.Majority()))
+	if err != nil {
+		return nil, errors.Join(err, disconnect(client))
+	}
+	d := &driver{
+		db: client.Database(name), handlerDB: handlerClient.Database(name),
+		scope: scopeOf(location.Service), signature: signature, minGroup: minGroup,
+	}
+	if err := checkTopology(ctx, d.db); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *driver) Close() error {
+	return errors.Join(disconnect(d.db.Client()), disconnect(d.handlerDB.Client()))
+}
+
+func connect(url string, extra *options.ClientOptions) (*mongo.Client, error) {
+	client, err := mongo.Connect(options.Client().ApplyURI(url), extra.
+		SetWriteConcern(&writeconcern.WriteConcern{W: writeconcern.WCMajority, Journal: new(true)}).
+		SetReadPreference(readpref.Primary()).
+		SetMonitor(witnessMonitor()))
+	if err != nil {
+		return nil, fmt.Errorf("the MongoDB URL cannot be used: %w", err)
+	}
+	return client, nil
+}
+
+func disconnect(client *mongo.Client) error {
+	ctx, cancel := context.WithTimeout(context.Background(), cleanUpTimeout)
+	defer cancel()
+	return client.Disconnect(ctx)
+}
+
+func tidyURL(url string) string {
+	url = strings.TrimSpace(url)
+	if scheme, rest, ok := strings.Cut(url, "://"); ok {
+		return strings.ToLower(scheme) + "://" + rest
+	}
+	return url
+}
+
+func databaseOf(url string) (string, error) {
+	parsed, err := connstring.ParseAndValidate(url)
+	if err != nil {
+		return "", urlFault(url, err)
+	}
+	if parsed.Database == "" {
+		return "", errors.New("the MongoDB URL names no database: put one after the hosts, as in mongodb://localhost:27017/shop")
+	}
+	return parsed.Database, nil
+}
+
+// urlFault explains err without quoting credentials, which the parser's errors may do.
+func urlFault(url string, err error) error {
+	if at := strings.LastIndexByte(url, '@'); at >= 0 {
+		scheme, _, _ := strings.Cut(url[:at], ":")
+		if _, err = connstring.ParseAndValidate(scheme + "://user:password" + url[at:]); err == nil {
+			err = errors.New("check its user name and password, and percent-encode any of : / ? # [ ] @ % in them")
+		}
+	}
+	return fmt.Errorf("the MongoDB URL is not valid: %w", err)
+}
+
+func checkTopology(ctx context.Context, db *mongo.Database) error {
+	var hello struct {
+		SetName string `bson:"setName"`
+		Msg     string `bson:"msg"`
+	}
+	err := db.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&hello)
+	switch {
+	case unreachable(err):
+		return fmt.Errorf("found no MongoDB primary: check the URL's hosts and replicaSet (if there is no replica set yet, %s): %w", replicaSetHelp, err)
+	case err != nil:
+		return fmt.Errorf("connect to MongoDB: %w", err)
+	case hello.SetName == "" && hello.Msg != "isdbgrid":
+		return errors.New("this MongoDB server is standalone, and transactions need a replica set: " + replicaSetHelp)
+	}
+	return nil
+}

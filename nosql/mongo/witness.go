@@ -1,0 +1,77 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"go.mongodb.org/mongo-driver/v2/event"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	wire "go.mongodb.org/mongo-driver/v2/x/mongo/driver"
+)
+
+// witness remembers the command that failed in a handler's part of a transaction.
+//
+// The server aborts a transaction at its first failure, and calls all that follows
+// transient. Without the first cause, a handler that ignores a duplicate key would
+// be run again for ever.
+type witness struct {
+	mu      sync.Mutex
+	failure error
+}
+
+type witnessKey struct{}
+
+// watch returns a context whose commands w sees.
+func (w *witness) watch(ctx context.Context) context.Context {
+	return context.WithValue(ctx, witnessKey{}, w)
+}
+
+// cause is the first failure since the last success.
+func (w *witness) cause() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failure
+}
+
+func (w *witness) see(failure error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.failure == nil || failure == nil {
+		w.failure = failure
+	}
+}
+
+func witnessMonitor() *event.CommandMonitor {
+	return &event.CommandMonitor{
+		Succeeded: func(ctx context.Context, e *event.CommandSucceededEvent) {
+			if w, ok := ctx.Value(witnessKey{}).(*witness); ok {
+				w.see(writeError(e))
+			}
+		},
+		Failed: func(ctx context.Context, e *event.CommandFailedEvent) {
+			if w, ok := ctx.Value(witnessKey{}).(*witness); ok {
+				w.see(commandError(e))
+			}
+		},
+	}
+}
+
+// writeError finds the failure inside a reply that counts as a success.
+func writeError(e *event.CommandSucceededEvent) error {
+	first, ok := e.Reply.Lookup("writeErrors", "0").DocumentOK()
+	if !ok {
+		return nil
+	}
+	code, _ := first.Lookup("code").Int32OK()
+	text, _ := first.Lookup("errmsg").StringValueOK()
+	return mongo.CommandError{Code: code, Message: text}
+}
+
+// commandError gives the failure in the form that the command's caller gets it.
+func commandError(e *event.CommandFailedEvent) error {
+	if raw, ok := errors.AsType[wire.Error](e.Failure); ok {
+		return mongo.CommandError{Code: raw.Code, Name: raw.Name, Message: raw.Message, Labels: raw.Labels, Wrapped: raw.Wrapped}
+	}
+	return e.Failure
+}

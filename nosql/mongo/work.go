@@ -1,0 +1,156 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// txLifetime is a little under the minute after which a server aborts a transaction.
+// The server calls that transient, though a slow handler would meet it every time.
+const txLifetime = 55 * time.Second
+
+var errEnded = errors.New("the handler ended the transaction itself: leave the commit and the abort to Reprise")
+
+// Stage runs write inside the transaction that commits the handler's outcome, after
+// the handler has returned. That transaction is shared with other messages, which
+// makes Stage much faster than [Tx].
+//
+// write must use the context and the database that it is given, and be quick. It
+// may run several times, and the writes of at most one run commit. If it panics,
+// returns an error or ignores a failed command, the message's attempt fails, unless
+// the cause is an outage or a write conflict.
+func Stage(request boxes.Joiner, write func(ctx context.Context, db *mongo.Database) error) error {
+	return join(request, func(_ *driver, w *work) error {
+		w.staged = append(w.staged, write)
+		return nil
+	})
+}
+
+// Tx begins the handler's transaction, or returns the one that it began before.
+// Calls on db that take txCtx are in it, and commit with the handler's outcome. Use
+// them from one goroutine at a time, and return their errors: a failed command
+// aborts the transaction. txCtx ends 55 seconds after the first call.
+func Tx(ctx context.Context, request boxes.Joiner) (txCtx context.Context, db *mongo.Database, err error) {
+	err = join(request, func(d *driver, w *work) error {
+		if w.session == nil {
+			session, err := begin(d.handlerDB.Client())
+			if err != nil {
+				return err
+			}
+			w.session, w.deadline = session, time.Now().Add(txLifetime)
+		}
+		bounded, cancel := context.WithDeadline(ctx, w.deadline)
+		w.cancels = append(w.cancels, cancel)
+		txCtx, db = mongo.NewSessionContext(w.witness.watch(bounded), w.session), d.handlerDB
+		return nil
+	})
+	return txCtx, db, err
+}
+
+// Database returns the store's database, for reads and writes outside any commit.
+// Its client closes with the store.
+func Database(store *boxes.Store) (*mongo.Database, error) {
+	d, err := boxes.DriverOf[*driver](store)
+	if err != nil {
+		return nil, err
+	}
+	return d.handlerDB, nil
+}
+
+func join(request boxes.Joiner, edit func(*driver, *work) error) error {
+	return boxes.Join(request, func(d *driver, w *work) (*work, error) {
+		if w == nil {
+			w = &work{}
+		}
+		return w, edit(d, w)
+	})
+}
+
+// work is a handler's own writes.
+type work struct {
+	staged []func(context.Context, *mongo.Database) error
+
+	// The rest is set by Tx.
+	session  *mongo.Session
+	deadline time.Time
+	cancels  []context.CancelFunc
+	witness  witness
+}
+
+func (w *work) Live() bool { return w.session != nil }
+
+func (w *work) Abort(ctx context.Context) {
+	if w.Live() {
+		w.revoke()
+		end(ctx, w.session)
+	}
+}
+
+// revoke ends the handler's contexts, whose calls would otherwise run outside the transaction once it is over.
+func (w *work) revoke() {
+	for _, cancel := range w.cancels {
+		cancel()
+	}
+}
+
+// commit ends the live transaction, with what apply adds to it.
+func (w *work) commit(ctx context.Context, apply func(context.Context) error) error {
+	w.revoke()
+	defer end(ctx, w.session)
+	if err := verdict(w.session, &w.witness); err != nil {
+		return blame(ctx, err)
+	}
+	if time.Now().After(w.deadline) {
+		return fmt.Errorf("%w: the handler kept its transaction open for over %v: begin it later, or use Stage", boxes.ErrRefused, txLifetime)
+	}
+	return finish(ctx, w.session, apply)
+}
+
+func (w *work) runStaged(ctx context.Context, db *mongo.Database) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: a staged write panicked: %v", boxes.ErrRefused, cause)
+		}
+	}()
+	var seen witness
+	for _, write := range w.staged {
+		err := write(seen.watch(ctx), db)
+		// An error that hides the failed command, by %v or by a later call, would be blamed wrongly.
+		if cause := verdict(mongo.SessionFromContext(ctx), &seen); cause != nil {
+			err = withCause(err, cause)
+		}
+		if err != nil {
+			return blame(ctx, err)
+		}
+	}
+	return nil
+}
+
+// verdict says why the transaction cannot go on after the handler's use of it, if it cannot.
+func verdict(session *mongo.Session, seen *witness) error {
+	if err := seen.cause(); err != nil {
+		return fmt.Errorf("a failed command aborted the transaction: %w", err)
+	}
+	if !session.TransactionRunning() {
+		return errEnded
+	}
+	return nil
+}
+
+// withCause is err, which may be nil, classed as cause is.
+func withCause(err, cause error) error {
+	switch {
+	case err == nil:
+		return cause
+	case transient(err) == transient(cause):
+		return err
+	default:
+		return fmt.Errorf("%s: %w", err.Error(), cause)
+	}
+}
