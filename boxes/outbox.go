@@ -145,11 +145,13 @@ func (s *Store) Unsent(ctx context.Context, entry *Entry) ([]Post, error) {
 
 // Adopt leaves the first send of posts to the sweeper.
 func (s *Store) Adopt(ctx context.Context, posts []Post) error {
-	return s.revise(ctx, posts, func(post *Post) bool {
+	err := s.revise(ctx, posts, func(post *Post) bool {
 		changed := !post.Sent() && !post.Adopted
 		post.Adopted = true
 		return changed
 	})
+	s.wake(idsOf(posts))
+	return err
 }
 
 // Unpark hands parked posts to the sweeper for another try.

@@ -1,0 +1,103 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	factsLifetime   = 30 * time.Second
+	absenceLifetime = 500 * time.Millisecond
+	describeTimeout = 10 * time.Second
+	catalogSize     = 10_000
+)
+
+// Facts is what the broker says of a topic.
+type Facts struct {
+	Missing bool
+	// Hidden is set if the topic's configuration may not be read. The rest is then unknown.
+	Hidden    bool
+	Compacted bool
+	// MaxBytes is the largest batch that the topic takes.
+	MaxBytes int
+	// Retention is negative if records are kept for ever.
+	Retention time.Duration
+
+	stale time.Time
+}
+
+// catalog remembers facts for a while, and lets many callers share one request.
+type catalog struct {
+	life   context.Context
+	admin  *kadm.Client
+	known  *lru.Cache[string, Facts]
+	asking singleflight.Group
+}
+
+func (c *catalog) facts(ctx context.Context, topic string) (Facts, error) {
+	if facts, ok := c.known.Peek(topic); ok && time.Now().Before(facts.stale) {
+		return facts, nil
+	}
+	answer := c.asking.DoChan(topic, func() (any, error) { return c.describe(topic) })
+	select {
+	case result := <-answer:
+		facts, _ := result.Val.(Facts)
+		return facts, result.Err
+	case <-ctx.Done():
+		return Facts{}, context.Cause(ctx)
+	}
+}
+
+func (c *catalog) describe(topic string) (facts Facts, err error) {
+	ctx, cancel := context.WithTimeout(c.life, describeTimeout)
+	defer cancel()
+	described, err := c.admin.DescribeTopicConfigs(ctx, topic)
+	var config kadm.ResourceConfig
+	if err == nil {
+		config, err = described.On(topic, func(config *kadm.ResourceConfig) error { return config.Err })
+	}
+	facts.stale = time.Now().Add(factsLifetime)
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		facts.Missing, facts.stale = true, time.Now().Add(absenceLifetime)
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		facts.Hidden = true
+	case err != nil:
+		return facts, fmt.Errorf("describing topic %s: %w", topic, err)
+	}
+	for _, entry := range config.Configs {
+		number, _ := strconv.ParseInt(entry.MaybeValue(), 10, 64)
+		switch entry.Key {
+		case "cleanup.policy":
+			facts.Compacted = strings.Contains(entry.MaybeValue(), "compact")
+		case "max.message.bytes":
+			facts.MaxBytes = int(number)
+		case "retention.ms":
+			if facts.Retention = -1; number < math.MaxInt64/int64(time.Millisecond) {
+				facts.Retention = time.Duration(number) * time.Millisecond
+			}
+		}
+	}
+	c.known.Add(topic, facts)
+	return facts, nil
+}
+
+// batchLimit keeps batches within their topic's limit. The broker refuses a batch as a
+// whole, and the client does not split one.
+func (c *catalog) batchLimit(topic string) int32 {
+	const clientMinimum, usual = 512, 1_000_012
+	if facts, _ := c.known.Peek(topic); facts.MaxBytes > 0 {
+		return int32(min(max(facts.MaxBytes, clientMinimum), MaxRecordBytes))
+	}
+	return usual
+}

@@ -1,0 +1,90 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/reprise/reprise/internal/pace"
+)
+
+// Cluster is how to reach Kafka. Every client of a process is made from it.
+type Cluster struct {
+	Brokers []string
+	// ClientID is what the brokers' logs and quotas know the clients by.
+	ClientID    string
+	Partitioner Partitioner
+	// AutoCreateTopics asks the broker to create a topic that is posted to and missing.
+	AutoCreateTopics bool
+	// Security holds the options for TLS and SASL.
+	Security []kgo.Opt
+}
+
+// Client returns a new client. It connects at its first request.
+func (c Cluster) Client(options ...kgo.Opt) (*kgo.Client, error) {
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(c.Brokers...),
+		kgo.ClientID(c.ClientID),
+		kgo.DisableClientMetrics(),
+		// The default of 5s would be the delay of every new topic and every change of leader.
+		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	}, c.Security, options)...)
+	if err != nil {
+		return nil, fmt.Errorf("configuring the Kafka client: %w", err)
+	}
+	return client, nil
+}
+
+// Reach waits until a broker answers the client, for a few seconds at most.
+func (c Cluster) Reach(ctx context.Context, client *kgo.Client) error {
+	const patience = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var cause error
+	for backoff := pace.WhileBusy(); ; {
+		err := client.Ping(ctx)
+		if err == nil {
+			return nil
+		}
+		if cause == nil || ctx.Err() == nil {
+			cause = err
+		}
+		if backoff.Wait(ctx) != nil {
+			return fmt.Errorf("no broker answers at %s: %w", strings.Join(c.Brokers, ","), cause)
+		}
+	}
+}
+
+// Partitioner is the hash that picks a key's partition.
+type Partitioner string
+
+// The partitioners. The zero Partitioner is Murmur2.
+const (
+	// Murmur2 agrees with Kafka's Java client.
+	Murmur2 Partitioner = "murmur2"
+	// CRC32 agrees with librdkafka and Brighter.
+	CRC32 Partitioner = "crc32"
+)
+
+// UnmarshalText reads a partitioner's name, in any letter case.
+func (p *Partitioner) UnmarshalText(text []byte) error {
+	if *p = Partitioner(strings.ToLower(string(text))); *p != Murmur2 && *p != CRC32 {
+		return fmt.Errorf("%q is neither %s nor %s", text, Murmur2, CRC32)
+	}
+	return nil
+}
+
+func (p Partitioner) option() kgo.Opt {
+	if p != CRC32 {
+		return kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil))
+	}
+	return kgo.RecordPartitioner(kgo.StickyKeyPartitioner(func(key []byte, partitions int) int {
+		return int(crc32.ChecksumIEEE(key) % uint32(partitions))
+	}))
+}

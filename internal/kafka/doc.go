@@ -1,0 +1,2 @@
+// Package kafka is Reprise's use of franz-go: connecting, producing, and what it knows of topics.
+package kafka

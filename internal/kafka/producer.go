@@ -1,0 +1,190 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/metrics"
+	"github.com/reprise/reprise/internal/pace"
+	"github.com/reprise/reprise/message"
+)
+
+// MaxRecordBytes is the largest record that a [Producer] will try to send.
+const MaxRecordBytes = 16 << 20
+
+// refusals are the errors that no retry of the same record can get past.
+var refusals = []error{
+	kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTopicException, kerr.InvalidTimestamp,
+}
+
+// Producer is the [boxes.Producer] on Kafka: idempotent, with acks=all.
+type Producer struct {
+	cluster Cluster
+	client  *kgo.Client
+	// solo resends, one at a time for each topic, the records of a batch that was refused.
+	// Only that tells the record at fault from its neighbours.
+	solo      *kgo.Client
+	soloTurns sync.Map
+	catalog   catalog
+	end       context.CancelFunc
+}
+
+// Connect returns a producer once a broker has answered.
+func (c Cluster) Connect(ctx context.Context) (*Producer, error) {
+	p := &Producer{cluster: c}
+	p.catalog.life, p.end = context.WithCancel(context.Background())
+	p.catalog.known, _ = lru.New[string, Facts](catalogSize) // fails only for a size under 1
+	options := []kgo.Opt{
+		kgo.WithContext(p.catalog.life),
+		c.Partitioner.option(),
+		kgo.ProducerLinger(0),
+		// Callers bound what they hold. A bound here would let one stuck topic block the rest.
+		kgo.MaxBufferedRecords(1 << 30),
+	}
+	if c.AutoCreateTopics {
+		options = append(options, kgo.AllowAutoTopicCreation())
+	}
+	var err error
+	if p.client, err = c.Client(append(options, kgo.ProducerBatchMaxBytesFn(p.catalog.batchLimit))...); err != nil {
+		return nil, err
+	}
+	if p.solo, err = c.Client(append(options, kgo.ProducerBatchMaxBytes(MaxRecordBytes))...); err != nil {
+		p.client.Close()
+		return nil, err
+	}
+	p.catalog.admin = kadm.NewClient(p.client)
+	if err := c.Reach(ctx, p.client); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close drops what has not been acknowledged.
+func (p *Producer) Close() {
+	p.end()
+	p.client.Close()
+	p.solo.Close()
+}
+
+// Cluster is where the producer is connected.
+func (p *Producer) Cluster() Cluster { return p.cluster }
+
+// Admin shares the producer's connections. Do not close it.
+func (p *Producer) Admin() *kadm.Client { return p.catalog.admin }
+
+// Facts describes a topic, as of half a minute ago at most.
+func (p *Producer) Facts(ctx context.Context, topic string) (Facts, error) {
+	return p.catalog.facts(ctx, topic)
+}
+
+// Compacted waits out an outage of the broker.
+func (p *Producer) Compacted(ctx context.Context, topic string) (bool, error) {
+	for backoff := pace.WhileBusy(); ; {
+		facts, err := p.catalog.facts(ctx, topic)
+		switch {
+		case err == nil && facts.Hidden:
+			return false, boxes.ErrPolicyHidden
+		case err == nil || isRefusal(err):
+			return facts.Compacted, nil
+		case backoff.Wait(ctx) != nil:
+			return false, err
+		}
+	}
+}
+
+// Send produces one record.
+func (p *Producer) Send(ctx context.Context, record message.Record) error {
+	return p.Produce(ctx, []message.Record{record})[0]
+}
+
+// Produce sends records of one topic.
+func (p *Producer) Produce(ctx context.Context, records []message.Record) []error {
+	topic := records[0].Topic
+	if err := p.ready(ctx, topic); err != nil {
+		return slices.Repeat([]error{err}, len(records))
+	}
+	results := p.produce(ctx, p.client, records)
+	sent := 0
+	for i, err := range results {
+		if isRefusal(err) {
+			results[i] = p.produceSolo(ctx, records[i])
+		}
+		if results[i] == nil {
+			sent++
+		}
+	}
+	if metrics.Sent.Enabled(ctx) {
+		metrics.Sent.Add(ctx, int64(sent), metrics.Topic(topic))
+	}
+	return results
+}
+
+// ready fails fast for a missing topic, and has the catalog know a topic before the client asks for its limit.
+func (p *Producer) ready(ctx context.Context, topic string) error {
+	if facts, known := p.catalog.known.Peek(topic); known && !facts.Missing {
+		return context.Cause(ctx)
+	}
+	facts, err := p.catalog.facts(ctx, topic)
+	if err == nil && facts.Missing && !p.cluster.AutoCreateTopics {
+		return fmt.Errorf("topic %s does not exist", topic)
+	}
+	return context.Cause(ctx) // if the broker would not describe it, producing shows why
+}
+
+func (p *Producer) produce(ctx context.Context, client *kgo.Client, records []message.Record) []error {
+	type answer struct {
+		index int
+		err   error
+	}
+	answers := make(chan answer, len(records))
+	for i, record := range records {
+		client.Produce(ctx, outgoing(record), func(_ *kgo.Record, err error) { answers <- answer{i, err} })
+	}
+	results := slices.Repeat([]error{context.Canceled}, len(records))
+	for range records {
+		select {
+		case answer := <-answers:
+			results[answer.index] = answer.err
+		case <-ctx.Done(): // the client holds on to a record in flight, whatever its context
+			return results
+		}
+	}
+	if slices.ContainsFunc(results, IsRecreated) {
+		p.catalog.known.Remove(records[0].Topic)
+		client.PurgeTopicsFromProducing(records[0].Topic)
+	}
+	return results
+}
+
+func (p *Producer) produceSolo(ctx context.Context, record message.Record) error {
+	stored, _ := p.soloTurns.LoadOrStore(record.Topic, semaphore.NewWeighted(1))
+	turn, _ := stored.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer turn.Release(1)
+	err := p.produce(ctx, p.solo, []message.Record{record})[0]
+	if isRefusal(err) {
+		return fmt.Errorf("%w: %w", boxes.ErrUndeliverable, err)
+	}
+	return err
+}
+
+func isRefusal(err error) bool {
+	return err != nil && slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
+}
+
+// IsRecreated reports whether err says that a topic was deleted under a client,
+// which then fails on that name until it is purged.
+func IsRecreated(err error) bool { return errors.Is(err, kerr.UnknownTopicID) }

@@ -1,0 +1,77 @@
+package sweeper
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// leaderNote names the leading worker. It needs no renewal: it holds for as long as that worker's lease.
+const leaderNote = "leader"
+
+func leaders(store *boxes.Store) boxes.Notes[boxes.Token] {
+	return boxes.Notes[boxes.Token]{Store: store, Kind: leaderNote}
+}
+
+// Lead stands for leader until ctx ends, and calls duty for each term that it wins. The context
+// of duty ends when the worker's lease lapses, which is before another can take over.
+func Lead(ctx context.Context, store *boxes.Store, duty func(context.Context) error) error {
+	for ctx.Err() == nil {
+		beat := store.Beat()
+		term, err := store.Lease(ctx)
+		won := false
+		if err == nil {
+			won, err = campaign(ctx, store, term.Owner)
+		}
+		if won {
+			err = serve(ctx, term, duty)
+		}
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+		select {
+		case <-beat:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func campaign(ctx context.Context, store *boxes.Store, self boxes.Token) (won bool, err error) {
+	leader, err := leaders(store).Get(ctx, leaderNote)
+	if err != nil || leader.Value == self {
+		return err == nil, err
+	}
+	if !leader.Value.IsZero() {
+		if alive, err := store.Alive(ctx, leader.Value); alive || err != nil {
+			return false, err
+		}
+	}
+	_, err = leaders(store).Put(ctx, leaderNote, self, leader.Token, time.Time{})
+	if errors.Is(err, boxes.ErrConflict) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func serve(ctx context.Context, term boxes.Term, duty func(context.Context) error) error {
+	select {
+	case <-term.Lapsed: // during the campaign
+		return nil
+	default:
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- duty(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-term.Lapsed:
+		cancel()
+		<-ended // whatever it returns comes of being cut short
+		return nil
+	}
+}
