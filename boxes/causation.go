@@ -3,6 +3,7 @@ package boxes
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // ErrNoCausationRole means that the driver is no [CausationTracker].
@@ -52,13 +53,41 @@ func (s *Store) Untracked(ctx context.Context) (Skip, error) {
 	}
 }
 
-// Caused lists the posts that the index has under a causation. Ask [Store.Untracked] first.
-func (s *Store) Caused(ctx context.Context, causation string, span Span) Listing {
-	return s.list(ctx, span, func(ctx context.Context, span Span) ([]PostID, error) {
-		tracker, ok := s.driver.(CausationTracker)
-		if !ok {
-			return nil, nil
+// CausedBy finds the posts of a causation, and reports those that were made before the store
+// tracked it. Ask [Store.Untracked] first.
+func (s *Store) CausedBy(ctx context.Context, causation string) (ids []PostID, untracked Report, err error) {
+	entries, err := s.Entries(ctx, causation)
+	if err != nil {
+		return nil, untracked, err
+	}
+	for _, entry := range entries {
+		switch {
+		case entry.Status != Done || entry.Causation() != causation:
+		case entry.Tracked():
+			ids = append(ids, entry.Posts...)
+		default:
+			untracked.LeaveOut(NoCausation, len(entry.Posts))
 		}
+	}
+	ids, err = s.withIndexed(ctx, causation, ids)
+	return ids, untracked, err
+}
+
+// withIndexed joins what entries list to what the causation index finds. The index knows of
+// other handlers and messages, and the entries make up for an index that lags.
+func (s *Store) withIndexed(ctx context.Context, causation string, listed []PostID) ([]PostID, error) {
+	tracker, ok := s.driver.(CausationTracker)
+	if !ok {
+		return nil, ErrNoCausationRole
+	}
+	all := slices.Clone(listed)
+	for ids, err := range s.list(ctx, Always(), func(ctx context.Context, span Span) ([]PostID, error) {
 		return tracker.Caused(ctx, DigestOf(causation), span, MaxBatch)
-	})
+	}) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, ids...)
+	}
+	return Sorted(all), nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 )
@@ -34,63 +33,6 @@ func (s *Store) Posts(ctx context.Context, ids []PostID) ([]Post, error) {
 func (s *Store) readPostBatch(ctx context.Context, ids []PostID) ([]*OutboxRow, error) {
 	rows, err := s.driver.Posts(ctx, ids)
 	return align(ids, rows, func(row *OutboxRow) PostID { return row.ID }), err
-}
-
-// Pager reads many posts a few megabytes at a time, whatever their size.
-type Pager struct {
-	Store *Store
-	size  int
-}
-
-// Next reads the first of ids, and returns the ids that it has yet to read.
-func (p *Pager) Next(ctx context.Context, ids []PostID) (posts []Post, rest []PostID, err error) {
-	const firstPage = 16
-	size := min(max(p.size, firstPage), len(ids))
-	if posts, err = p.Store.Posts(ctx, ids[:size]); err != nil {
-		return nil, ids, err
-	}
-	largest := 1
-	for i := range posts {
-		largest = max(largest, posts[i].Record.Size())
-	}
-	p.size = min(maxBatchBytes/largest, 4*max(p.size, firstPage), MaxBatch)
-	return posts, ids[size:], nil
-}
-
-// Listing yields ids in rising order, a page at a time, and ends after an error.
-// It rests on an index, so it only suggests: read the posts to know.
-type Listing = iter.Seq2[[]PostID, error]
-
-// Queued lists the posts in a queue.
-func (s *Store) Queued(ctx context.Context, queue Queue, span Span) Listing {
-	return s.list(ctx, span, func(ctx context.Context, span Span) ([]PostID, error) {
-		return s.driver.Queued(ctx, queue, span, MaxBatch)
-	})
-}
-
-// History lists the posts committed in a span.
-func (s *Store) History(ctx context.Context, span Span) Listing {
-	return s.list(ctx, span, func(ctx context.Context, span Span) ([]PostID, error) {
-		return s.driver.History(ctx, span, MaxBatch)
-	})
-}
-
-func (s *Store) list(ctx context.Context, span Span, page func(context.Context, Span) ([]PostID, error)) Listing {
-	return func(yield func([]PostID, error) bool) {
-		for span := span; span.After.Compare(span.Before) < 0; {
-			ids, err := fetch(ctx, s, "listing posts", func(ctx context.Context) ([]PostID, error) { return page(ctx, span) })
-			if err == nil && len(ids) == 0 {
-				return
-			}
-			last := len(ids) < MaxBatch
-			if !last {
-				span.After = ids[len(ids)-1]
-			}
-			if !yield(ids, err) || last || err != nil {
-				return
-			}
-		}
-	}
 }
 
 // revise applies edit to each post, and stores those that it changes. After a conflict it

@@ -38,6 +38,8 @@ const (
 	ProbeFailed Reason = "probe_failed"
 	// NoCausation entries were written before the store tracked it.
 	NoCausation Reason = "no_stored_causation"
+	// NothingMatched selectors found no stored message.
+	NothingMatched Reason = "nothing_matched"
 	// NoOutbox handlers are declared to post nothing.
 	NoOutbox Reason = "no_outbox"
 )

@@ -46,38 +46,23 @@ func (s *Store) ReplayEntry(ctx context.Context, entry *Entry, replay Replay) (r
 		report.Skipped = Skip{NoCausation, "the message was handled before the store tracked causation; replay its posts by id"}
 		return report, nil
 	}
-	// The entry's own list makes up for an index that lags.
-	if err := s.resetIDs(ctx, entry.Posts, replay, &report); err != nil {
+	ids, err := s.withIndexed(ctx, entry.Causation(), entry.Posts)
+	if err != nil {
 		return report, err
 	}
-	for ids, err := range s.Caused(ctx, entry.Causation(), Always()) {
-		if err != nil {
-			return report, err
+	for page, err := range s.Read(ctx, ListOf(ids, Always())) {
+		report.LeaveOut(Missing, len(page.IDs)-len(page.Posts))
+		if err == nil {
+			page.Posts, err = s.screen(ctx, page.Posts, replay, &report)
 		}
-		ids = slices.DeleteFunc(ids, func(id PostID) bool { return slices.Contains(entry.Posts, id) })
-		if err := s.resetIDs(ctx, ids, replay, &report); err != nil {
+		if err == nil {
+			err = s.reset(ctx, page.Posts, replay, &report)
+		}
+		if err != nil {
 			return report, err
 		}
 	}
 	return report, nil
-}
-
-func (s *Store) resetIDs(ctx context.Context, ids []PostID, replay Replay, report *Report) error {
-	for pager := (Pager{Store: s}); len(ids) > 0; {
-		posts, rest, err := pager.Next(ctx, ids)
-		if err != nil {
-			return err
-		}
-		report.LeaveOut(Missing, len(ids)-len(rest)-len(posts))
-		ids = rest
-		if posts, err = s.screen(ctx, posts, replay, report); err != nil {
-			return err
-		}
-		if err := s.reset(ctx, posts, replay, report); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // screen returns the posts that the replay may resend, and reports the others.

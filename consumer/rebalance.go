@@ -3,10 +3,11 @@ package consumer
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/reprise/reprise/internal/pace"
 )
 
 // revokeWait is how long a rebalance waits for started handlers. Slower ones still finish:
@@ -41,7 +42,7 @@ func (c *Consumer) revoke(running context.Context, client *kgo.Client, revoked m
 	waiting, cancel := context.WithTimeout(c.working, revokeWait)
 	defer cancel()
 	for _, p := range given {
-		await(waiting, &p.lanes)
+		pace.Await(waiting, &p.lanes)
 	}
 	committing, cancel := context.WithTimeout(context.WithoutCancel(running), revokeWait)
 	defer cancel()
@@ -58,12 +59,12 @@ func (c *Consumer) drain(abort func()) {
 	}
 	given := c.surrender(c.client, func(partitionID) bool { return true })
 	within(c.Grace-4*share, func(ctx context.Context) {
-		if !await(ctx, &c.lanes) {
+		if !pace.Await(ctx, &c.lanes) {
 			c.Logger.Warn("the grace has run out; unfinished records will be delivered again", "records", c.Held())
 		}
 	})
 	abort()
-	within(share, func(ctx context.Context) { await(ctx, &c.lanes) })
+	within(share, func(ctx context.Context) { pace.Await(ctx, &c.lanes) })
 	within(2*share, func(ctx context.Context) {
 		c.commit(ctx, c.client, given)
 		if err := c.client.LeaveGroupContext(ctx); err != nil {
@@ -91,19 +92,4 @@ func markOffsets(client *kgo.Client, partitions []*partition) {
 		}
 	}
 	client.MarkCommitOffsets(offsets)
-}
-
-// await reports whether the group finished before ctx ended.
-func await(ctx context.Context, group *sync.WaitGroup) bool {
-	finished := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(finished)
-	}()
-	select {
-	case <-finished:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

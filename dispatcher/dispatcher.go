@@ -39,6 +39,9 @@ func New(store *boxes.Store, parts ...Part) *Dispatcher {
 	for _, h := range d.handlers {
 		h.settings = resolve(h.kind, d.options, h.options)
 		h.pipeline = h.assemble()
+		if h.settings.concurrency > 0 {
+			h.seats = semaphore.NewWeighted(int64(h.settings.concurrency))
+		}
 		if d.routes[h.topic] == nil {
 			d.routes[h.topic] = make(map[string][]*handler)
 		}

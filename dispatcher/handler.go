@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/reprise/reprise/message"
 )
 
@@ -25,6 +27,8 @@ type handler struct {
 
 	settings settings
 	pipeline Next
+	// seats is nil for a handler with no bound of its own.
+	seats *semaphore.Weighted
 }
 
 func (h handler) addTo(d *Dispatcher) { d.handlers = append(d.handlers, &h) }
@@ -35,6 +39,10 @@ func (h handler) addTo(d *Dispatcher) { d.handlers = append(d.handlers, &h) }
 // Return nil to commit, or an error to have the message retried; see also [Reject],
 // [RetryAfter] and [Pause]. A body that cannot be decoded is dead-lettered.
 func Handle[T any](name string, topic message.TopicOf[T], handle func(context.Context, *Request[T]) error, options ...Option) Part {
+	return declare(name, topic, handle, options)
+}
+
+func declare[T any](name string, topic message.TopicOf[T], handle func(context.Context, *Request[T]) error, options []Option) handler {
 	return handler{
 		name: name, topic: topic.Name(), typeName: topic.Type(), kind: topic.Kind(), options: options,
 		decode: func(call *Call) error {

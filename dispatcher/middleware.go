@@ -92,7 +92,7 @@ func Fallback(instead func(ctx context.Context, call *Call, cause error) error) 
 	return Middleware{fallbackName, func(next Next) Next {
 		return func(ctx context.Context, call *Call) error {
 			err := next(ctx, call)
-			if err == nil || ctx.Err() != nil || call.store.Transient(err) || errors.Is(err, errSwitchedOff) {
+			if err == nil || ctx.Err() != nil || call.store().Transient(err) || errors.Is(err, errSwitchedOff) {
 				return err
 			}
 			call.Discard()

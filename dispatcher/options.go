@@ -33,6 +33,7 @@ type settings struct {
 	middleware  []Middleware
 	maxAttempts int
 	timeLimit   time.Duration
+	concurrency int
 	logger      *slog.Logger
 	tracer      trace.Tracer
 	noEvents    bool
@@ -94,6 +95,9 @@ func MaxAttempts(n int) Option { return func(s *settings) { s.maxAttempts = n } 
 
 // TimeLimit sets when a run's context ends. A handler that ignores it is reported by [Dispatcher.Hung].
 func TimeLimit(limit time.Duration) Option { return func(s *settings) { s.timeLimit = limit } }
+
+// Concurrency bounds how many runs of one handler are under way at once, below the worker's own bound.
+func Concurrency(n int) Option { return func(s *settings) { s.concurrency = n } }
 
 // WithLogger replaces slog's default logger.
 func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }

@@ -65,7 +65,7 @@ func (t *Task) run(ctx context.Context, unit *boxes.Unit) error {
 	h, entry := t.handler, t.claim.Entry()
 	call := &Call{
 		Message: t.msg, Handler: h.name, Attempt: entry.Runs + 1,
-		store: t.dispatcher.store, handler: h, entry: entry, unit: unit, span: trace.SpanContextFromContext(ctx),
+		task: t, unit: unit, span: trace.SpanContextFromContext(ctx),
 	}
 	if t.causation != "" {
 		if err := call.SetCausation(t.causation); err != nil {

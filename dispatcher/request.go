@@ -27,9 +27,7 @@ type Call struct {
 	// Attempt is over 1 if the handler may have run for this message before.
 	Attempt int
 
-	store   *boxes.Store
-	handler *handler
-	entry   *boxes.Entry
+	task    *Task
 	unit    *boxes.Unit
 	span    trace.SpanContext
 	request interface{ isRequest() }
@@ -49,7 +47,7 @@ func RequestOf[T any](call *Call) (*Request[T], bool) {
 // A message that could never be stored or sent fails here, with a [Reject] error. The run
 // can then no longer commit, unless it calls [Call.Discard] and starts afresh.
 func (c *Call) Post(drafts ...message.Draft) error {
-	if c.handler.settings.noOutbox {
+	if c.task.handler.settings.noOutbox {
 		return Reject(c.unit.Spoil(errors.New("the handler is declared WithoutOutbox, and cannot post")))
 	}
 	return Reject(c.unit.Post(tracing.Inject(c.span, drafts)...))
@@ -60,7 +58,7 @@ func (c *Call) Discard() { c.unit.Discard() }
 
 // IdempotencyKey is the same at every attempt of this handler for this message, and for
 // nothing else. Give it to systems whose effects cannot join the commit.
-func (c *Call) IdempotencyKey() string { return c.store.IdempotencyKey(c.entry) }
+func (c *Call) IdempotencyKey() string { return c.store().IdempotencyKey(c.task.claim.Entry()) }
 
 // Causation is the id that a replay finds this run's posts under. By default it is the message's.
 func (c *Call) Causation() string { return cmp.Or(c.unit.Causation(), c.Message.ID) }
@@ -69,10 +67,12 @@ func (c *Call) Causation() string { return cmp.Or(c.unit.Causation(), c.Message.
 func (c *Call) SetCausation(id string) error { return Reject(c.unit.SetCausation(id)) }
 
 // Logger is the dispatcher's, with the handler and the message named.
-func (c *Call) Logger() *slog.Logger { return c.handler.logger(c.Message) }
+func (c *Call) Logger() *slog.Logger { return c.task.handler.logger(c.Message) }
 
 // Unit lets a store's package join the handler's own writes to the commit.
 func (c *Call) Unit() *boxes.Unit { return c.unit }
+
+func (c *Call) store() *boxes.Store { return c.task.dispatcher.store }
 
 func (h *handler) logger(msg *message.Message) *slog.Logger {
 	return h.settings.logger.With("handler", h.name, "topic", msg.Topic, "id", msg.ID)

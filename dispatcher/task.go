@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/reprise/reprise/boxes"
@@ -28,6 +29,8 @@ type Task struct {
 	// claim and lastRun outlive a try that ends in Dead.
 	claim   *boxes.Claim
 	lastRun boxes.Run
+	// lastOutage is when an HTTP route last failed this message in the way of an outage.
+	lastOutage time.Time
 }
 
 // Handler is the name of the task's handler.
@@ -75,40 +78,46 @@ func (t *Task) attempt(ctx, mayStart context.Context) Outcome {
 		return t.dead(errors.New(entry.Reason))
 	}
 
-	alone, room := entry.Lapses >= lapsesToIsolate, int64(1)
-	if alone {
-		room = wholeFloor
-	}
-	if err := t.dispatcher.floor.Acquire(mayStart, room); err != nil {
-		return t.release(t.interrupted(err))
-	}
-	defer t.dispatcher.floor.Release(room)
-	unit, err := t.claim.Begin(mayStart, alone)
-	if errors.Is(err, boxes.ErrLost) {
-		return t.interrupted(err)
-	}
-	if err != nil {
-		return t.release(t.interrupted(err))
-	}
-
-	posts, err := t.runAndCommit(ctx, unit)
+	posts, err := t.runAndCommit(ctx, mayStart, entry.Lapses >= lapsesToIsolate)
 	switch {
 	case err == nil:
 		t.event(ctx, eventAdd)
 		return Outcome{Verdict: Handled, Posts: posts}
 	case errors.Is(err, boxes.ErrLost):
-		t.handler.logger(t.msg).Warn("the handler outlasted this worker's lease; its commit was refused")
+		t.handler.logger(t.msg).Warn("this worker's lease lapsed, and another has taken the message over; nothing was committed")
 		return t.interrupted(err)
 	default:
 		return t.failed(ctx, err)
 	}
 }
 
-func (t *Task) runAndCommit(ctx context.Context, unit *boxes.Unit) ([]boxes.Post, error) {
+func (t *Task) runAndCommit(ctx, mayStart context.Context, alone bool) ([]boxes.Post, error) {
+	leaveSeat := func() {}
+	if seats := t.handler.seats; seats != nil {
+		if err := seats.Acquire(mayStart, 1); err != nil {
+			return nil, Pause(err)
+		}
+		leaveSeat = sync.OnceFunc(func() { seats.Release(1) })
+		defer leaveSeat()
+	}
+	room := int64(1)
+	if alone {
+		room = wholeFloor
+	}
+	if err := t.dispatcher.floor.Acquire(mayStart, room); err != nil {
+		return nil, Pause(err)
+	}
+	defer t.dispatcher.floor.Release(room)
+
+	unit, err := t.claim.Begin(mayStart, alone)
+	if err != nil {
+		return nil, Pause(err)
+	}
 	defer unit.End()
 	if err := t.run(ctx, unit); err != nil {
 		return nil, err
 	}
+	leaveSeat() // the next run need not wait for this commit
 	return t.claim.Commit(unit)
 }
 

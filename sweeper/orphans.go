@@ -22,14 +22,11 @@ func (o *orphanage) adopt(ctx context.Context) error {
 	}
 	o.lastLook = time.Now()
 	stillGone := make(map[boxes.Token]time.Time)
-	pager := boxes.Pager{Store: o.Store}
 	// The span only spares reading what is in flight. The grace rests on no other machine's clock.
-	for ids, err := range o.Store.Queued(ctx, boxes.Sending, boxes.Span{Before: boxes.PostIDAt(o.lastLook.Add(-step))}) {
-		for err == nil && len(ids) > 0 {
-			var posts []boxes.Post
-			if posts, ids, err = pager.Next(ctx, ids); err == nil {
-				err = o.adoptAmong(ctx, posts, stillGone)
-			}
+	lingering := boxes.Span{Before: boxes.PostIDAt(o.lastLook.Add(-step))}
+	for page, err := range o.Store.Read(ctx, o.Store.Queued(ctx, boxes.Sending, lingering)) {
+		if err == nil {
+			err = o.adoptAmong(ctx, page.Posts, stillGone)
 		}
 		if err != nil {
 			return err

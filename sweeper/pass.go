@@ -12,7 +12,6 @@ import (
 type pass struct {
 	*Sweeper
 	couriers *couriers
-	pager    boxes.Pager
 	// held are the topics that this pass must leave alone, since older posts for them are still under way.
 	held map[string]bool
 	// absent are the woken ids that have not been found.
@@ -23,35 +22,45 @@ func (p *pass) run(ctx context.Context) error {
 	var hints []boxes.PostID
 	hints, p.absent = p.takeHints()
 	defer p.expect(p.absent)
-	p.pager, p.held = boxes.Pager{Store: p.Store}, p.couriers.stuckTopics()
+	p.held = p.couriers.stuckTopics()
+	for page, err := range p.Store.Read(ctx, p.candidates(ctx, hints)) {
+		if err == nil {
+			err = p.send(ctx, page.Posts)
+		}
+		// A freed topic's courier has asked for a new pass, which goes back for its older posts.
+		if err != nil || p.couriers.anyFreed(p.held) {
+			return err
+		}
+	}
+	return nil
+}
 
+// candidates merges the woken ids into those that the index lists.
+func (p *pass) candidates(ctx context.Context, hints []boxes.PostID) boxes.Listing {
 	// A deposit made during the pass could follow one that committed behind the cursor. So the
 	// pass ends at what existed when it began, and leaves the rest to the next.
-	horizon := boxes.PostIDAt(time.Now())
-	if len(hints) > 0 {
-		horizon = slices.MaxFunc([]boxes.PostID{horizon, hints[len(hints)-1]}, boxes.PostID.Compare)
+	horizon := slices.MaxFunc(append(slices.Clip(hints), boxes.PostIDAt(time.Now())), boxes.PostID.Compare)
+	return func(yield func([]boxes.PostID, error) bool) {
+		offer := func(ids []boxes.PostID) bool {
+			return yield(slices.DeleteFunc(boxes.Sorted(ids), p.couriers.isWaiting), nil)
+		}
+		for listed, err := range p.Store.Queued(ctx, boxes.Due, boxes.Always()) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			ids, later := splitAfter(listed, horizon)
+			var hinted []boxes.PostID
+			hinted, hints = splitAfter(hints, listed[len(listed)-1])
+			if len(later) > 0 {
+				p.Wake(later)
+			}
+			if !offer(slices.Concat(ids, hinted)) || len(later) > 0 {
+				return
+			}
+		}
+		offer(hints)
 	}
-	for listed, err := range p.Store.Queued(ctx, boxes.Due, boxes.Always()) {
-		if err != nil {
-			return err
-		}
-		ids, later := splitAfter(listed, horizon)
-		var hinted []boxes.PostID
-		hinted, hints = splitAfter(hints, listed[len(listed)-1])
-		ids = slices.Concat(ids, hinted)
-		slices.SortFunc(ids, boxes.PostID.Compare)
-		if err := p.send(ctx, slices.Compact(ids)); err != nil {
-			return err
-		}
-		if len(later) > 0 {
-			p.Wake(later)
-			return nil
-		}
-		if p.couriers.anyFreed(p.held) {
-			return nil // its courier has asked for a new pass, which goes back for that topic's older posts
-		}
-	}
-	return p.send(ctx, hints)
 }
 
 // splitAfter cuts sorted ids into those up to last, and those above it.
@@ -63,30 +72,24 @@ func splitAfter(ids []boxes.PostID, last boxes.PostID) (upTo, above []boxes.Post
 	return ids[:cut], ids[cut:]
 }
 
-func (p *pass) send(ctx context.Context, ids []boxes.PostID) error {
-	for ids = slices.DeleteFunc(ids, p.couriers.isWaiting); len(ids) > 0; {
-		posts, rest, err := p.pager.Next(ctx, ids)
-		if err == nil {
-			posts, err = p.Store.WithEarlier(ctx, posts)
+func (p *pass) send(ctx context.Context, posts []boxes.Post) error {
+	posts, err := p.Store.WithEarlier(ctx, posts)
+	if err != nil {
+		return err
+	}
+	byTopic := make(map[string][]boxes.Post)
+	for _, post := range posts {
+		delete(p.absent, post.ID)
+		switch topic := post.Record.Topic; {
+		case post.Queue() != boxes.Due:
+		case p.held[topic]:
+			p.couriers.wait(post.ID, topic)
+		default:
+			byTopic[topic] = append(byTopic[topic], post)
 		}
-		if err != nil {
-			return err
-		}
-		ids = rest
-		byTopic := make(map[string][]boxes.Post)
-		for _, post := range posts {
-			delete(p.absent, post.ID)
-			switch topic := post.Record.Topic; {
-			case post.Queue() != boxes.Due:
-			case p.held[topic]:
-				p.couriers.wait(post.ID, topic)
-			default:
-				byTopic[topic] = append(byTopic[topic], post)
-			}
-		}
-		for _, topic := range p.couriers.dispatch(ctx, byTopic) {
-			p.held[topic] = true
-		}
+	}
+	for _, topic := range p.couriers.dispatch(ctx, byTopic) {
+		p.held[topic] = true
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ package dispatchertest
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"testing"
 
 	"github.com/google/uuid"
@@ -81,8 +80,7 @@ func (s *Service) Dispatch(draft message.Draft, identity dispatcher.Identity) (r
 			result.Ran = append(result.Ran, outcome.Handler)
 		}
 	}
-	slices.SortFunc(s.broker.due, boxes.PostID.Compare)
-	due, err := s.Store.Posts(ctx, slices.Compact(s.broker.due))
+	due, err := s.Store.Posts(ctx, boxes.Sorted(s.broker.due))
 	s.must(err)
 	for i := range due {
 		s.must(s.Store.SendDue(ctx, due[i:i+1]))

@@ -3,6 +3,7 @@ package pace
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -42,3 +43,18 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // WhileBusy is the back-off for looking again at something that is in another's hands.
 func WhileBusy() Backoff { return Backoff{First: 10 * time.Millisecond, Max: time.Second} }
+
+// Await reports whether the group finished before ctx ended.
+func Await(ctx context.Context, group *sync.WaitGroup) bool {
+	finished := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

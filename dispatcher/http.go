@@ -1,0 +1,149 @@
+package dispatcher
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/reprise/reprise/message"
+)
+
+const (
+	// MaxAnswerBytes bounds an HTTP handler's answer. It has room for a full commit in base64.
+	MaxAnswerBytes = 24 << 20
+
+	defaultRouteTimeout = 30 * time.Second
+	maxRetryAfter       = 5 * time.Minute
+	// idleTimeout is under the 5s after which common servers hang up, so that few requests meet a closing connection.
+	idleTimeout = 4 * time.Second
+)
+
+var outageStatuses = []int{
+	http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests,
+	http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+}
+
+// Endpoint is an HTTP handler.
+type Endpoint struct {
+	// URL may hold a user and a password, which are sent as basic authentication.
+	URL string
+	// Authorization is the value of that header, if any.
+	Authorization string
+	// Timeout bounds a request and its answer. The default is 30s.
+	Timeout time.Duration
+}
+
+// Route declares a handler that POSTs each of a topic's messages to an endpoint, and posts
+// what that answers. Its name in the inbox is the topic's, so the URL is free to change.
+func Route(topic string, endpoint Endpoint, options ...Option) Part {
+	r := &route{Endpoint: endpoint, client: http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
+			MaxIdleConnsPerHost: 1 << 12, IdleConnTimeout: idleTimeout,
+		},
+		Timeout:       cmp.Or(endpoint.Timeout, defaultRouteTimeout),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	h := declare(topic, message.Topic[[]byte](topic), r.handle, options)
+	h.err = CheckURL(endpoint.URL)
+	return h
+}
+
+// CheckURL returns an error, which does not quote it, unless text is an HTTP or HTTPS URL.
+func CheckURL(text string) error {
+	if u, err := url.Parse(text); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return errors.New("its URL is not of the form http://host:port/path or https://host:port/path")
+	}
+	return nil
+}
+
+type route struct {
+	Endpoint
+	client http.Client
+	health routeHealth
+}
+
+// outage is a failure that may be the route's and not the message's.
+type outage struct {
+	error
+	after time.Duration
+}
+
+func (r *route) handle(ctx context.Context, req *Request[[]byte]) error {
+	lastOutage := &req.task.lastOutage
+	began, othersWell := time.Now(), r.health.wellSince(*lastOutage)
+	answer, err := r.exchange(ctx, req)
+	if down, ok := errors.AsType[outage](err); ok {
+		*lastOutage = r.health.failed(*lastOutage)
+		return direct(directive{error: down.error, free: !othersWell, after: down.after})
+	}
+	if err != nil {
+		return err
+	}
+	r.health.answered(began, *lastOutage)
+	drafts, err := parseAnswer(answer)
+	if err != nil {
+		return fmt.Errorf("the HTTP handler's answer must be empty, {} or {\"messages\": [...]}: %w", err)
+	}
+	return req.Post(drafts...)
+}
+
+// exchange returns the body of a 2xx answer. Its errors quote neither the URL nor a body.
+func (r *route) exchange(ctx context.Context, req *Request[[]byte]) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL, bytes.NewReader(req.Body))
+	if err != nil {
+		return nil, CheckURL(r.URL)
+	}
+	request.Header = httpHeaders(req.Call)
+	if r.Authorization != "" && request.URL.User == nil {
+		request.Header.Set("Authorization", r.Authorization)
+	}
+	response, err := r.client.Do(request)
+	if err != nil {
+		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+			req.entered = false // with no connection, the handler cannot have run
+		}
+		return nil, outage{error: fmt.Errorf("calling the HTTP handler: %w", cmp.Or(errors.Unwrap(err), err))}
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer, err := io.ReadAll(io.LimitReader(response.Body, MaxAnswerBytes+1))
+
+	status := response.StatusCode
+	if status >= 200 && status < 300 {
+		if err != nil {
+			return nil, outage{error: fmt.Errorf("reading the HTTP handler's answer: %w", err)}
+		}
+		if len(answer) > MaxAnswerBytes {
+			return nil, Reject(fmt.Errorf("the HTTP handler's answer is over the limit of %d bytes", MaxAnswerBytes))
+		}
+		return answer, nil
+	}
+	err = fmt.Errorf("the HTTP handler answered %d %s", status, http.StatusText(status))
+	switch {
+	case status == http.StatusBadRequest || status == http.StatusUnprocessableEntity:
+		return nil, Reject(err)
+	case slices.Contains(outageStatuses, status):
+		return nil, outage{err, retryAfter(response.Header)}
+	default:
+		return nil, RetryAfter(retryAfter(response.Header), err)
+	}
+}
+
+func retryAfter(header http.Header) time.Duration {
+	text := header.Get("Retry-After")
+	seconds, _ := strconv.ParseUint(text, 10, 32) // without a number, the usual back-off applies
+	delay := time.Duration(seconds) * time.Second
+	if at, err := http.ParseTime(text); err == nil {
+		delay = time.Until(at)
+	}
+	return min(max(delay, 0), maxRetryAfter)
+}

@@ -1,0 +1,97 @@
+package dispatcher
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/reprise/reprise/internal/strictjson"
+	"github.com/reprise/reprise/message"
+)
+
+// answered is one message in an HTTP handler's answer.
+type answered struct {
+	Topic      string          `json:"topic"`
+	Key        *string         `json:"key"`
+	Type       string          `json:"type"`
+	Body       json.RawMessage `json:"body"`
+	BodyBase64 []byte          `json:"body_base64"`
+	Headers    json.RawMessage `json:"headers"`
+}
+
+// parseAnswer refuses whatever it does not know, so that a typo drops no post.
+func parseAnswer(answer []byte) ([]message.Draft, error) {
+	if answer = bytes.TrimSpace(strictjson.WithoutBOM(answer)); len(answer) == 0 {
+		return nil, nil
+	}
+	fields, err := strictjson.Fields(answer)
+	if err == nil {
+		err = strictjson.Check(fields, "messages")
+	}
+	if err != nil || len(fields) == 0 {
+		return nil, err
+	}
+	var texts []json.RawMessage
+	if fields[0].IsNull() || json.Unmarshal(fields[0].Value, &texts) != nil {
+		return nil, errors.New(`"messages" is not an array`)
+	}
+	drafts := make([]message.Draft, len(texts))
+	for i, text := range texts {
+		if drafts[i], err = parseAnswered(text); err != nil {
+			return nil, fmt.Errorf("messages[%d]: %w", i, err)
+		}
+	}
+	return drafts, nil
+}
+
+func parseAnswered(text []byte) (draft message.Draft, err error) {
+	var m answered
+	fields, err := strictjson.Fields(text)
+	if err == nil {
+		err = strictjson.Check(fields, "topic", "key", "type", "body", "body_base64", "headers")
+	}
+	if err == nil {
+		err = strictjson.Unmarshal(text, &m)
+	}
+	if _, corrupt := errors.AsType[base64.CorruptInputError](err); corrupt {
+		err = fmt.Errorf(`"body_base64": %w`, err)
+	}
+	draft = message.Draft{Topic: m.Topic, Type: m.Type}
+	switch {
+	case err != nil:
+		return draft, err
+	case m.Topic == "":
+		return draft, errors.New(`"topic" is required`)
+	case m.Body != nil && m.BodyBase64 != nil:
+		return draft, errors.New(`it has both "body" and "body_base64"`)
+	case m.Body != nil:
+		draft.Body, draft.ContentType = m.Body, "application/json"
+	case m.BodyBase64 != nil:
+		draft.Body, draft.ContentType = m.BodyBase64, message.Bytes{}.ContentType()
+	}
+	if m.Key != nil {
+		draft.Key = []byte(*m.Key)
+	}
+	draft.Headers, err = parseHeaders(m.Headers)
+	return draft, err
+}
+
+func parseHeaders(text json.RawMessage) (headers message.Headers, err error) {
+	if text == nil || string(text) == "null" {
+		return nil, nil
+	}
+	fields, err := strictjson.Fields(text)
+	if err != nil {
+		return nil, fmt.Errorf(`"headers": %w`, err)
+	}
+	for _, field := range fields {
+		var value string
+		if field.IsNull() || json.Unmarshal(field.Value, &value) != nil {
+			return nil, fmt.Errorf("header %.40q is not a string", field.Name)
+		}
+		headers = append(headers, message.Header{Key: field.Name, Value: []byte(value)})
+	}
+	return headers, nil
+}

@@ -1,0 +1,74 @@
+package dispatcher
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/reprise/reprise/internal/tracing"
+	"github.com/reprise/reprise/message"
+)
+
+// httpHeaders gives the message in the binary mode of CloudEvents' HTTP binding.
+func httpHeaders(call *Call) http.Header {
+	msg := call.Message
+	header := make(http.Header, len(msg.Headers)+8)
+	for _, h := range msg.Headers {
+		name, value := escape(strings.ToLower(h.Key), isNameByte), escapeValue(string(h.Value))
+		if attribute, ok := strings.CutPrefix(name, "ce_"); ok && attribute != "" {
+			if header.Get("Ce-"+attribute) == "" {
+				header.Set("Ce-"+attribute, value)
+			}
+		} else if name != message.HeaderContentType {
+			header.Add("Reprise-Header-"+name, value)
+		}
+	}
+	header.Set("Ce-Specversion", "1.0")
+	header.Set("Ce-Id", escapeValue(msg.ID))
+	header.Set("Ce-Source", escapeValue(cmp.Or(msg.Source, "/"+msg.Topic)))
+	header.Set("Ce-Type", escapeValue(cmp.Or(msg.Type, message.Untyped)))
+	if msg.Time.IsZero() {
+		header.Del("Ce-Time")
+	}
+	if len(msg.Key) > 0 {
+		header.Set("Ce-Partitionkey", escapeValue(string(msg.Key)))
+	}
+	if msg.ContentType != "" {
+		header.Set("Content-Type", escape(msg.ContentType, func(b byte) bool { return b >= ' ' && b <= '~' }))
+	}
+	if msg.Body == nil {
+		header.Set("Reprise-Tombstone", "true")
+	}
+	for _, h := range tracing.Inject(call.span, []message.Draft{{}})[0].Headers {
+		header.Set(h.Key, string(h.Value))
+	}
+	header.Set("Reprise-Topic", msg.Topic)
+	header.Set("Reprise-Attempt", strconv.Itoa(call.Attempt))
+	// In lower case on purpose. Under the canonical name net/http takes the request for
+	// repeatable, and may resend it after a dropped connection with the same Reprise-Attempt.
+	header["idempotency-key"] = []string{call.IdempotencyKey()} //nolint:staticcheck // see above
+	return header
+}
+
+// escapeValue percent-encodes as CloudEvents asks: all but printable ASCII, and space, quote and percent.
+func escapeValue(text string) string {
+	return escape(text, func(b byte) bool { return b > ' ' && b <= '~' && b != '"' && b != '%' })
+}
+
+func isNameByte(b byte) bool { return b != '%' && httpguts.IsTokenRune(rune(b)) }
+
+func escape(text string, keep func(byte) bool) string {
+	escaped := make([]byte, 0, len(text))
+	for _, b := range []byte(text) {
+		if keep(b) {
+			escaped = append(escaped, b)
+		} else {
+			escaped = fmt.Appendf(escaped, "%%%02X", b)
+		}
+	}
+	return string(escaped)
+}

@@ -1,0 +1,94 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// anonymousLifetime is how long a command without an id is remembered. It has expired long before.
+const anonymousLifetime = 24 * time.Hour
+
+// admission is the store's memory that a command was taken up, and in the end of its result.
+type admission struct {
+	// Command is the record's value. It is dropped once the result is final.
+	Command []byte    `json:"command,omitempty"`
+	At      time.Time `json:"at"`
+	Result  Result    `json:"result"`
+}
+
+func (c *Controller) admissions() boxes.Notes[admission] {
+	return boxes.Notes[admission]{Store: c.Store, Kind: "command"}
+}
+
+// identity is what a command runs once under. A dry run does not use up its id.
+func (r Result) identity() (name string, expires time.Time) {
+	if r.DryRun || r.ID == r.Position {
+		return "position " + r.Position, time.Now().Add(anonymousLifetime)
+	}
+	return "id " + r.ID, time.Time{}
+}
+
+// admit takes a command up, unless that was done before.
+func (c *Controller) admit(ctx context.Context, command Command, value []byte, result Result, expired bool) error {
+	identity, _ := result.identity()
+	known, err := c.admissions().Get(ctx, identity)
+	switch first := known.Value.Result; {
+	case err != nil:
+		return err
+	case known.Token.IsZero() && expired:
+		c.answerSoon(ctx, result.ended(Expired, fmt.Sprintf("the command is over %s old: send it again if it still holds", MaxAge)))
+		return nil
+	case known.Token.IsZero():
+		known.Value = admission{Command: value, At: time.Now(), Result: result.ended(Running, "")}
+		if known.Token, err = c.admissions().Put(ctx, identity, known.Value, known.Token, time.Time{}); err != nil {
+			return err
+		}
+	case first.Position != result.Position:
+		first.Position, first.Repeat = result.Position, true
+		c.answerSoon(ctx, first)
+		return nil
+	case first.State != Running: // read again after a change of leader, and answered already
+		return nil
+	}
+	if command.Type == TypeCancel {
+		return c.conclude(ctx, known, c.cancel(ctx, command.Job, result))
+	}
+	return c.startJob(ctx, known, command)
+}
+
+// conclude publishes a final result, and then remembers it.
+func (c *Controller) conclude(ctx context.Context, admitted boxes.Noted[admission], result Result) error {
+	c.answer(ctx, result)
+	identity, expires := result.identity()
+	_, err := c.admissions().Put(ctx, identity, admission{At: admitted.Value.At, Result: result}, admitted.Token, expires)
+	return err
+}
+
+var errCancelled = errors.New("a cancel command ended the replay")
+
+// cancel returns once the job has recorded its end, so that no later leader resumes it.
+func (c *Controller) cancel(ctx context.Context, id string, result Result) Result {
+	var cancelled []*job
+	c.mu.Lock()
+	for _, j := range c.jobs {
+		if j.id == id {
+			j.cancel(errCancelled)
+			cancelled = append(cancelled, j)
+		}
+	}
+	c.mu.Unlock()
+	for _, j := range cancelled {
+		select {
+		case <-j.ended:
+		case <-ctx.Done():
+		}
+	}
+	if cancelled == nil {
+		return result.ended(Refused, fmt.Sprintf("no replay %.128q is running", id))
+	}
+	return result.ended(Done, "")
+}

@@ -1,0 +1,54 @@
+package replay
+
+import (
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// ResultsTopic is where the answers to a control topic's commands go.
+func ResultsTopic(controlTopic string) string { return controlTopic + ".results" }
+
+// State is how far a command has got.
+type State string
+
+// The states. All but Running are final.
+const (
+	Running State = "running"
+	Done    State = "done"
+	// Skipped replays could not be tried, or matched nothing.
+	Skipped   State = "skipped"
+	Cancelled State = "cancelled"
+	// Refused commands are malformed, unknown, or name no running job.
+	Refused State = "refused"
+	Expired State = "expired"
+	// Failed replays met a stored row that they could not read.
+	Failed State = "failed"
+)
+
+// Result is one record's value on the results topic. The record's key is ID.
+type Result struct {
+	// ID is the command's id, or else its position.
+	ID string `json:"id"`
+	// Position is where on the control topic the command that is being answered was read.
+	Position string    `json:"position"`
+	Service  string    `json:"service"`
+	Type     Type      `json:"type,omitempty"`
+	State    State     `json:"state"`
+	Time     time.Time `json:"time"`
+	// Cause says why the state is not running or done.
+	Cause string `json:"cause,omitempty"`
+	// Reason is the one that the command gave.
+	Reason string `json:"reason,omitempty"`
+	DryRun bool   `json:"dry_run,omitempty"`
+	// Repeat is set when the id had been used: this is the first command's result, and nothing ran.
+	Repeat bool `json:"repeat,omitempty"`
+
+	// Report counts messages. In a dry run, Resent is how many would be.
+	boxes.Report
+	// UnknownCausations counts the causation ids under which nothing is stored.
+	UnknownCausations int `json:"unknown_causations,omitempty"`
+	// Scanned of Total messages have been held against the selectors.
+	Scanned int `json:"scanned"`
+	Total   int `json:"total"`
+}

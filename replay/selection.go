@@ -1,0 +1,135 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// selection is a command's selectors, ready for use: the narrowest gives the candidates, and all judge them.
+type selection struct {
+	candidates boxes.Listing
+	span       boxes.Span
+	topics     []string
+	causations map[string]bool
+}
+
+func (s *selection) excludes(post boxes.Post) bool {
+	return s.topics != nil && !slices.Contains(s.topics, post.Record.Topic) ||
+		s.causations != nil && !s.causations[post.Causation()]
+}
+
+// choose returns the candidates that the job has yet to see, or nil if it must be skipped.
+// For a job with no checkpoint yet, it also counts them.
+func (j *job) choose(ctx, leading context.Context) (*selection, error) {
+	command, place := &j.command, &j.place.Value
+	s := &selection{span: boxes.Always(), topics: command.Topics}
+	if !command.From.IsZero() {
+		s.span.After = boxes.PostIDAt(command.From.Time)
+	}
+	if !command.To.IsZero() {
+		s.span.Before = boxes.PostIDAt(command.To.Time)
+	}
+	if command.CausationIDs != nil {
+		s.causations = make(map[string]bool)
+		for _, causation := range command.CausationIDs {
+			s.causations[causation] = true
+		}
+	}
+
+	var counts Result
+	var ids []boxes.PostID
+	var err error
+	list := func(span boxes.Span) boxes.Listing { return boxes.ListOf(ids, span) }
+	switch {
+	case command.MessageIDs != nil:
+		ids, err = j.byMessage(ctx, &counts)
+	case command.CausationIDs != nil:
+		if place.Result.Skipped, err = j.Store.Untracked(ctx); err != nil || place.Result.Skipped.Reason != "" {
+			return nil, err
+		}
+		ids, err = j.byCausation(ctx, s, &counts)
+	default:
+		// What is committed after the command is no part of it, or a window could never end.
+		s.span.Before = slices.MinFunc([]boxes.PostID{s.span.Before, boxes.PostIDAt(j.admitted.Value.At.Add(time.Millisecond))}, boxes.PostID.Compare)
+		list = func(span boxes.Span) boxes.Listing { return j.Store.History(ctx, span) }
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	if place.After != (boxes.PostID{}) {
+		s.span.After = place.After
+	} else if err := j.count(leading, list(s.span), counts); err != nil {
+		return nil, err
+	}
+	s.candidates = list(s.span)
+	return s, nil
+}
+
+func (j *job) count(ctx context.Context, candidates boxes.Listing, counts Result) error {
+	result := &j.place.Value.Result
+	result.Report, result.UnknownCausations, result.Total = counts.Report, counts.UnknownCausations, 0
+	for ids, err := range candidates {
+		if err != nil {
+			return err
+		}
+		result.Total += len(ids)
+		if err := j.saveIfDue(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// byMessage finds which of the command's ids are stored.
+func (j *job) byMessage(ctx context.Context, counts *Result) (stored []boxes.PostID, err error) {
+	ids, foreign := parsePostIDs(j.command.MessageIDs)
+	for page, err := range j.Store.Read(ctx, boxes.ListOf(ids, boxes.Always())) {
+		if err != nil {
+			return nil, err
+		}
+		for i := range page.Posts {
+			stored = append(stored, page.Posts[i].ID)
+		}
+	}
+	counts.LeaveOut(boxes.Missing, foreign+len(ids)-len(stored))
+	return stored, nil
+}
+
+// parsePostIDs returns the distinct ids in order, and how many texts are no id of an outbox.
+func parsePostIDs(texts []string) (ids []boxes.PostID, foreign int) {
+	for _, text := range texts {
+		if id, err := boxes.ParsePostID(text); err == nil {
+			ids = append(ids, id)
+		} else {
+			foreign++
+		}
+	}
+	return boxes.Sorted(ids), foreign
+}
+
+func (j *job) byCausation(ctx context.Context, s *selection, counts *Result) (ids []boxes.PostID, err error) {
+	var mu sync.Mutex
+	lookups, ctx := errgroup.WithContext(ctx)
+	lookups.SetLimit(lookupsAtOnce)
+	for causation := range s.causations {
+		lookups.Go(func() error {
+			found, report, err := j.Store.CausedBy(ctx, causation)
+			mu.Lock()
+			defer mu.Unlock()
+			if ids = append(ids, found...); len(found) == 0 && report.Matched == 0 {
+				counts.UnknownCausations++
+			}
+			counts.Add(report)
+			return err
+		})
+	}
+	err = lookups.Wait()
+	return boxes.Sorted(ids), err
+}

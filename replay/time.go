@@ -1,0 +1,39 @@
+package replay
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Time is an RFC 3339 time that names its zone.
+type Time struct{ time.Time }
+
+// ParseTime reads RFC 3339 with any offset, in either letter case, with a T or a space.
+func ParseTime(text string) (Time, error) {
+	tidy := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	at, err := time.Parse(time.RFC3339Nano, tidy)
+	if err == nil && at.IsZero() { // the zero time would pass for a bound that was not given
+		at = at.Add(time.Nanosecond)
+	}
+	if err == nil {
+		return Time{at}, nil
+	}
+	for _, zoneless := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if local, err := time.Parse(zoneless, tidy); err == nil {
+			return Time{}, fmt.Errorf("time %q is ambiguous, since it names no zone: write %s, or add an offset", text, local.Format(time.RFC3339))
+		}
+	}
+	return Time{}, fmt.Errorf("time %.60q is not RFC 3339, such as 2027-01-02T01:40:00Z", text)
+}
+
+// UnmarshalJSON reads a string that ParseTime takes.
+func (t *Time) UnmarshalJSON(value []byte) (err error) {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		text = string(value)
+	}
+	*t, err = ParseTime(text)
+	return err
+}

@@ -1,0 +1,75 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const defaultHTTPAddr = "127.0.0.1:9464"
+
+// Live returns an error only for what a restart mends. An outage or an idle topic is not that.
+func (w *Worker) Live() error {
+	if hung := w.dispatcher.Hung(); hung > 0 {
+		return fmt.Errorf("%d handlers are ignoring their time limit", hung)
+	}
+	return nil
+}
+
+// Ready returns why the worker cannot take messages now.
+func (w *Worker) Ready() error {
+	switch {
+	case !w.store.Leased():
+		return errors.New("the worker holds no lease in the store")
+	case w.consumes() && !w.consumer.Joined():
+		return errors.New("the worker is not in its consumer group")
+	default:
+		return nil
+	}
+}
+
+func (w *Worker) serveHealth(running context.Context) (stop func(), err error) {
+	addr := w.settings.HTTPAddr
+	if isOff(addr) {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", cmp.Or(addr, defaultHTTPAddr))
+	if err != nil && addr == "" { // most likely another worker on this machine
+		w.log.Warn("health and metrics are not served", "error", err, "fix", "set REPRISE_HTTP_ADDR to a free address, or to off")
+		return func() {}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("REPRISE_HTTP_ADDR: %w", err)
+	}
+
+	routes := http.NewServeMux()
+	routes.Handle("GET /healthz", probe(w.Live))
+	routes.Handle("GET /readyz", probe(func() error {
+		if running.Err() != nil {
+			return errors.New("the worker is draining")
+		}
+		return w.Ready()
+	}))
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // it ends only at Close
+	return func() {
+		_ = server.Close()
+		serving.Wait()
+	}, nil
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(response http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(response, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(response, "ok")
+	}
+}

@@ -1,0 +1,66 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/dispatcher"
+	"github.com/reprise/reprise/message"
+)
+
+// Route sends a topic's messages to an HTTP handler.
+type Route struct{ Topic, URL string }
+
+// Routes is written topic=url, with commas or line ends between several.
+type Routes []Route
+
+// routeStart tells a comma between routes from one inside a URL.
+var routeStart = regexp.MustCompile(`(?i)(?:^|[,\n])[\s,]*([^\s,=/?&]+)\s*=\s*(https?://)`)
+
+// UnmarshalText never quotes a URL in its errors, since that may hold a password.
+func (r *Routes) UnmarshalText(text []byte) error {
+	list := strings.Trim(string(text), ", \t\r\n")
+	starts := routeStart.FindAllStringSubmatchIndex(list, -1)
+	if list != "" && (starts == nil || starts[0][0] != 0) {
+		return errors.New("takes topic=http://host/path, with commas between several")
+	}
+	*r = nil
+	for i, start := range starts {
+		end := len(list)
+		if i+1 < len(starts) {
+			end = starts[i+1][0]
+		}
+		route := Route{Topic: list[start[2]:start[3]], URL: strings.Trim(list[start[4]:end], ", \t\r")}
+		if err := route.check(*r); err != nil {
+			return errors.New(err.Error()) // unwrapped, since the settings report the innermost cause
+		}
+		*r = append(*r, route)
+	}
+	return nil
+}
+
+func (r Route) check(earlier Routes) error {
+	if slices.ContainsFunc(earlier, func(other Route) bool { return other.Topic == r.Topic }) {
+		return fmt.Errorf("topic %s has two routes", r.Topic)
+	}
+	// A comma before the query is far likelier to start a mistyped route than to belong to the path.
+	if address, _, _ := strings.Cut(r.URL, "?"); strings.Contains(address, ",") || strings.ContainsAny(r.URL, " \t\r\n") {
+		return fmt.Errorf("what follows the route for %s is not topic=http://host/path; in a URL, write a comma as %%2C and a space as %%20", r.Topic)
+	}
+	if err := cmp.Or(message.CheckTopic(r.Topic), dispatcher.CheckURL(r.URL)); err != nil {
+		return fmt.Errorf("the route for %.250s: %w", r.Topic, err)
+	}
+	return nil
+}
+
+func (s *Settings) routeHandlers() (parts []dispatcher.Part) {
+	for _, route := range s.Routes {
+		endpoint := dispatcher.Endpoint{URL: route.URL, Authorization: s.RouteAuthorization, Timeout: s.RouteTimeout}
+		parts = append(parts, dispatcher.Route(route.Topic, endpoint, dispatcher.Concurrency(s.RouteConcurrency)))
+	}
+	return parts
+}

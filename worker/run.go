@@ -1,0 +1,55 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/replay"
+	"github.com/reprise/reprise/sweeper"
+)
+
+// Run works until ctx ends, drains within the grace, and closes the worker.
+func (w *Worker) Run(ctx context.Context) (err error) {
+	defer func() { err = errors.Join(err, w.Close()) }()
+	running, ctx := errgroup.WithContext(ctx)
+	// Health is served through the drain, so that a probe does not kill what is finishing.
+	stopServing, err := w.serveHealth(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	for _, pipeline := range w.dispatcher.Describe() {
+		w.log.Debug("pipeline", "handler", pipeline.Handler, "steps", pipeline.String())
+	}
+	w.log.Info("the worker has started", "topics", w.dispatcher.Topics())
+	if w.consumes() {
+		running.Go(func() error { return w.consumer.Run(ctx) })
+	}
+	running.Go(func() error { return sweeper.Lead(ctx, w.store, w.lead) })
+	if err = running.Wait(); err == nil {
+		w.log.Info("the worker has drained")
+	}
+	return err
+}
+
+// consumes is false for a worker that only sweeps and obeys the control topic.
+func (w *Worker) consumes() bool { return len(w.dispatcher.Topics()) > 0 }
+
+func (w *Worker) lead(ctx context.Context) error {
+	w.log.Info("this worker leads")
+	ctx, cancel := context.WithCancel(ctx)
+	var sweeping sync.WaitGroup
+	defer sweeping.Wait()
+	defer cancel()
+	sweeping.Go(func() { w.sweeper.Run(ctx) })
+	return replay.Serve(ctx, replay.Config{
+		Store: w.store, Producer: w.producer, Logger: w.log, ControlTopic: w.settings.ControlTopic,
+		Wake:    w.sweeper.Wake,
+		Pressed: func() bool { return w.consumer.Held() >= min(boxes.MaxBatch, w.settings.MaxHeld) },
+	})
+}
