@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// partSize is the most of a record that one item, of at most 400 KB, holds.
-	partSize = 380_000
+	// partSize is the most of a record that one item holds. It is within 400 KB
+	// even as base64, which is how some local servers count.
+	partSize = 300_000
 	// cheapRecord is the largest record that is cheaper inside its post's item. An update
 	// pays for the whole item, so a larger one is kept apart, where the mark does not touch it.
 	cheapRecord = 1600

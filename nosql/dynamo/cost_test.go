@@ -1,0 +1,164 @@
+package dynamo_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/nosql/internal/cloudtest"
+)
+
+// size follows DynamoDB's rules, and takes a number's digits for its bytes.
+func (item wireItem) size() (size int) {
+	for name, value := range item {
+		size += len(name) + len(value.S) + len(value.N) + len(value.B)
+	}
+	return size
+}
+
+// writeUnits is the price of changing an item: one unit a KB of its larger size,
+// doubled in a transaction, and one for each index entry that comes or goes.
+func writeUnits(before, after wireItem, inTransaction bool) int {
+	units := (max(before.size(), after.size()) + 1023) / 1024
+	if inTransaction {
+		units *= 2
+	}
+	for _, indexKey := range []string{"queue", "shard", "causation"} {
+		for _, item := range []wireItem{before, after} {
+			if item["id"].S != "" && item[indexKey].S != "" && before[indexKey].S != after[indexKey].S {
+				units++
+			}
+		}
+	}
+	return units
+}
+
+// metered adds to units the price of each write, from its items as they were and as they become.
+// The local server's own figures are wrong.
+func (s *site) metered(units *int) func(call) answer {
+	stored := func(action wireAction) wireItem {
+		key := action.Key
+		if key == nil {
+			if key = (wireItem{"pk": action.Item["pk"]}); action.Item["sk"].S != "" {
+				key["sk"] = action.Item["sk"]
+			}
+		}
+		return as[wireItem](s.ask("GetItem", object{"TableName": action.TableName, "Key": key})["Item"])
+	}
+	return func(c call) answer {
+		assert.Contains(s.T, []string{"PutItem", "UpdateItem", "TransactWriteItems"}, c.op, "the hot path reads nothing")
+		var before []wireItem
+		for _, action := range c.actions() {
+			before = append(before, stored(action.wireAction))
+		}
+		a := s.forward(c)
+		for i, action := range c.actions() {
+			*units += writeUnits(before[i], stored(action.wireAction), c.TransactItems != nil)
+		}
+		return a
+	}
+}
+
+type namedAction struct {
+	op string
+	wireAction
+}
+
+// actions splits a call into what DynamoDB bills and authorises.
+func (c call) actions() (actions []namedAction) {
+	for _, item := range c.TransactItems {
+		for kind, action := range item {
+			actions = append(actions, namedAction{kind + "Item", action})
+		}
+	}
+	for table := range c.RequestItems {
+		actions = append(actions, namedAction{c.op, wireAction{TableName: table}})
+	}
+	if actions == nil {
+		return []namedAction{{c.op, c.wireAction}}
+	}
+	return actions
+}
+
+// The figures in docs/stores/dynamodb.md are these.
+func TestCostOfAMessage(t *testing.T) {
+	for _, want := range []struct {
+		batch, size     int
+		retention       bool
+		requests, units float64
+	}{
+		{batch: 1, size: 500, requests: 3, units: 10},
+		{batch: 2, size: 500, requests: 2, units: 11},
+		{batch: 20, size: 500, requests: 1.1, units: 11},
+		{batch: 20, size: 500, retention: true, requests: 1.1, units: 11},
+		{batch: 20, size: 10_000, requests: 1.1, units: 31},
+		{batch: 20, size: 10_000, retention: true, requests: 1.1, units: 51},
+		{batch: 1, size: 900_000, requests: 3, units: 1774},
+	} {
+		t.Run(fmt.Sprintf("%d messages of %d bytes, retention %t", want.batch, want.size, want.retention), func(t *testing.T) {
+			s, units := provisioned(t), 0
+			var expires time.Time
+			if want.retention {
+				expires = time.Now().Add(time.Hour)
+			}
+			s.intercept(s.metered(&units))
+			s.HotPath(want.batch, want.size, expires)
+			assert.InDelta(t, want.requests, float64(len(s.made("")))/float64(want.batch), 0.001, "requests")
+			assert.InDelta(t, want.units, float64(units)/float64(want.batch), 0.001, "write units")
+		})
+	}
+}
+
+func TestNoIndexKeyHoldsTwiceItsShare(t *testing.T) {
+	const rows, shards = 10_000, 8
+	s := provisioned(t)
+	s.intercept(with(success(object{}))) // the local server would take minutes to store them
+	for range rows / boxes.MaxBatch {
+		posts := make([]boxes.OutboxRow, boxes.MaxBatch)
+		for i := range posts {
+			posts[i] = cloudtest.Post(boxes.Due, 1)
+		}
+		s.Insert(posts...)
+	}
+	for _, indexKey := range []string{"queue", "shard"} {
+		held := map[string]int{}
+		for _, c := range s.made("") {
+			for _, action := range c.actions() {
+				held[action.Item[indexKey].S]++
+			}
+		}
+		require.Len(t, held, shards)
+		for key, count := range held {
+			assert.Less(t, count, 2*rows/shards, key)
+		}
+	}
+}
+
+func TestASweepReadsOnlyWhatIsPending(t *testing.T) {
+	s := provisioned(t)
+	s.HotPath(60, 10, time.Time{})
+	pending := s.Insert(cloudtest.Post(boxes.Due, 10), cloudtest.Post(boxes.Due, 10), cloudtest.Post(boxes.Due, 10))
+
+	var read []wireItem
+	s.intercept(func(c call) answer {
+		assert.NotContains(t, string(c.body), "FilterExpression", "a filter pays for what it hides")
+		a := s.forward(c)
+		read = append(read, as[[]wireItem](a.body["Items"])...)
+		return a
+	})
+	var listed []boxes.PostID
+	for _, queue := range []boxes.Queue{boxes.Sending, boxes.Due, boxes.Parked} {
+		ids, err := s.Queued(t.Context(), queue, boxes.Always(), boxes.MaxBatch)
+		require.NoError(t, err)
+		listed = slices.Concat(listed, ids)
+	}
+	assert.Equal(t, pending, listed)
+	assert.Len(t, s.made("Query"), 3*8)
+	require.Len(t, read, 3)
+	assert.Len(t, read[0], 3, "an index projects keys only")
+}

@@ -1,0 +1,10 @@
+package dynamo
+
+import (
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// WorkOf lets a test choose which members share a batch.
+func WorkOf(actions ...types.TransactWriteItem) (boxes.Work, error) { return staged{}.with(actions) }

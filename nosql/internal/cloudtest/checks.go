@@ -1,0 +1,99 @@
+package cloudtest
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/message"
+)
+
+// PostsAndReplays commits posts with bodies of these sizes, marks them sent, and
+// checks that a replay made at once has them all pending, whole.
+func (s Site) PostsAndReplays(sizes ...int) {
+	t, run := s.T, s.Begin()
+	for i, size := range sizes {
+		require.NoError(t, run.Unit().Post(Topic.New("key", bytes.Repeat([]byte{byte(i)}, size))))
+	}
+	posts, err := run.Commit()
+	require.NoError(t, err)
+	var ids []boxes.PostID
+	for _, post := range posts {
+		ids = append(ids, post.ID)
+		require.NoError(t, s.Update(t.Context(), []boxes.Update{{ID: post.ID, Progress: boxes.Progress{Version: 1}}}))
+	}
+
+	report, err := s.Store.ReplayEntry(t.Context(), run.Claim.Entry(), boxes.Replay{Replay: message.Replay{ID: "incident"}})
+	require.NoError(t, err)
+	assert.Equal(t, boxes.Report{Matched: len(sizes), Resent: len(sizes)}, report)
+
+	pending, err := s.Store.Posts(t.Context(), ids)
+	require.NoError(t, err)
+	require.Len(t, pending, len(sizes))
+	for i, post := range pending {
+		assert.Len(t, post.Pending, 1)
+		assert.True(t, bytes.Equal(posts[i].Record.Value, post.Record.Value), "the body of post %d has changed", i)
+	}
+}
+
+// PartsExpireWithTheirPost checks a large post through each change of its expiry.
+// stored returns the expiry of every item in the outbox; lose deletes one part.
+func (s Site) PartsExpireWithTheirPost(other Site, stored func() []time.Time, lose func(boxes.PostID)) {
+	t, post := s.T, Post(boxes.Sending, 1_100_000)
+	s.Insert(post)
+	soon := time.Now().Add(time.Hour).Truncate(time.Second).UTC()
+	past := soon.Add(-2 * time.Hour)
+	for i, expires := range []time.Time{{}, soon, {}, soon.Add(time.Hour), past} {
+		// The other site has not seen the post, and must learn of its parts.
+		by := []Site{s, other}[i%2]
+		require.NoError(t, by.Update(t.Context(), Mark(post.ID, int64(i+1), expires)))
+		items := stored()
+		require.Greater(t, len(items), 1)
+		for _, got := range items {
+			require.Equal(t, expires, got, "after update %d", i+1)
+		}
+	}
+	require.True(t, bytes.Equal(post.Record, s.Read(post.ID)[0].Record), "an expired post is readable until it is deleted")
+
+	lose(post.ID)
+	require.ErrorIs(t, s.Update(t.Context(), Mark(post.ID, 6, time.Time{})), boxes.ErrConflict, "half a post must not be revived")
+	assert.Empty(t, s.Read(post.ID), "half a post must not be sent")
+}
+
+// EveryCall makes each call of the driver that a worker can make.
+func (s Site) EveryCall() {
+	t, ctx := s.T, s.T.Context()
+	s.HotPath(2, 10_000, time.Now().Add(time.Hour))
+	s.HotPath(1, 100, time.Time{})
+	entry, post := s.Claimed(), Post(boxes.Due, 10_000)
+	s.Read(s.Insert(post)...)
+	note := boxes.Note{Key: boxes.NoteKey{Kind: "lease", Name: "leader"}, Token: boxes.NewToken(), Value: []byte{1}}
+	for _, err := range []error{
+		failure(s.Entries(ctx, []boxes.EntryKey{entry.Key})),
+		failure(s.EntriesOf(ctx, entry.Key.Message, 10)),
+		failure(s.Queued(ctx, boxes.Due, boxes.Always(), 10)),
+		failure(s.History(ctx, boxes.Always(), 10)),
+		failure(s.Caused(ctx, post.Causation, boxes.Always(), 10)),
+		failure(s.ProbeCausation(ctx)),
+		failure(s.Plan(ctx)),
+		s.PutNote(ctx, note, boxes.Token{}),
+		failure(s.Note(ctx, note.Key)),
+		failure(s.Notes(ctx, note.Key.Kind)),
+		s.DeleteNote(ctx, note.Key, note.Token),
+	} {
+		require.NoError(t, err)
+	}
+}
+
+// RequireOutage checks that err neither costs the message an attempt nor loses its claim.
+func (s Site) RequireOutage(err error) {
+	s.T.Helper()
+	require.Error(s.T, err)
+	require.NotErrorIs(s.T, err, boxes.ErrConflict)
+	require.NotErrorIs(s.T, err, boxes.ErrRefused)
+}
+
+func failure[T any](_ T, err error) error { return err }
