@@ -74,6 +74,15 @@ var cases = []func(*fixture){
 
 	expiryIsKeptAndCanBeLifted,
 	onlyExpiredRowsAreDeleted,
+
+	ownWritesCommitWithTheEntryOrNotAtAll,
+	aLateCommitIsRefusedWithItsWrites,
+	oneFailingMemberDoesNotFailItsGroup,
+	aDepositFollowsTheCallersTransaction,
+	aReplayResetsOnlyItsCausation,
+	bodiesSurviveByteForByte,
+	awkwardIDsStayApart,
+	aNewerFormatIsRefused,
 }
 
 func nameOf(test func(*fixture)) string {
