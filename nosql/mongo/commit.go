@@ -14,7 +14,7 @@ const (
 	maxPost = 15 << 20
 	// maxChange fits the smallest cache that a server can have, as a transaction must.
 	maxChange = 30 << 20
-	// transactionBytes is where a batch is split. It keeps a transaction's entries within one command.
+	// transactionBytes is where a batch is split, which keeps transactions short.
 	transactionBytes = 8 << 20
 )
 

@@ -60,36 +60,39 @@ func (d *driver) insertEntries(ctx context.Context, rows []boxes.InboxRow) (take
 	return taken, nil
 }
 
+// swapsPerStatement balances the planning of a statement against the search through it.
+const swapsPerStatement = 125
+
 // swapEntries replaces each entry that has its expected token, and must run in a transaction.
-//
-// A statement for each entry spends most of its time in the query planner. So one
-// statement carries them all, and looks up each stored (_id, token) among the
-// expected pairs. A miss gives index -1, the null at the end, and the document stays.
 func (d *driver) swapEntries(ctx context.Context, db *mongo.Database, changes []boxes.Change) error {
-	var (
-		ids          [][]byte
-		expected     [][2][]byte
-		replacements []*entryDoc
-	)
-	for _, change := range changes {
-		if change.Entry != nil {
-			doc := d.scope.entryDoc(*change.Entry)
-			ids = append(ids, doc.ID)
-			expected = append(expected, [2][]byte{doc.ID, change.Expect[:]})
-			replacements = append(replacements, &doc)
-		}
-	}
-	if len(ids) == 0 {
+	swaps := slices.DeleteFunc(slices.Clone(changes), func(change boxes.Change) bool { return change.Entry == nil })
+	if len(swaps) == 0 {
 		return nil
 	}
-	position := bson.M{"$indexOfArray": bson.A{bson.M{"$literal": expected}, bson.A{"$_id", "$token"}}}
-	replacement := bson.M{"$arrayElemAt": bson.A{bson.M{"$literal": append(replacements, nil)}, position}}
-	result, err := db.Collection(inbox).UpdateMany(ctx, byIDs(ids),
-		bson.A{bson.M{"$replaceWith": bson.M{"$ifNull": bson.A{replacement, "$$ROOT"}}}})
+	var statements []mongo.WriteModel
+	for part := range slices.Chunk(swaps, swapsPerStatement) {
+		statements = append(statements, d.scope.swap(part))
+	}
+	result, err := db.Collection(inbox).BulkWrite(ctx, statements)
 	if err != nil {
 		return err
 	}
-	return conflictUnless(result.ModifiedCount == int64(len(ids)))
+	return conflictUnless(result.ModifiedCount == int64(len(swaps)))
+}
+
+// swap is one statement for many entries, since a statement for each spends most of its
+// time in the query planner. It looks up each stored (token, _id) among the expected
+// pairs. A miss gives index -1, the null at the end, and the document stays as it is.
+func (s scope) swap(changes []boxes.Change) mongo.WriteModel {
+	ids, expected, replacements := make([][]byte, len(changes)), make([][2][]byte, len(changes)), make([]*entryDoc, len(changes)+1)
+	for i, change := range changes {
+		doc := s.entryDoc(*change.Entry)
+		ids[i], expected[i], replacements[i] = doc.ID, [2][]byte{change.Expect[:], doc.ID}, &doc
+	}
+	position := bson.M{"$indexOfArray": bson.A{bson.M{"$literal": expected}, bson.A{"$token", "$_id"}}}
+	replacement := bson.M{"$arrayElemAt": bson.A{bson.M{"$literal": replacements}, position}}
+	return mongo.NewUpdateManyModel().SetFilter(byIDs(ids)).
+		SetUpdate(bson.A{bson.M{"$replaceWith": bson.M{"$ifNull": bson.A{replacement, "$$ROOT"}}}})
 }
 
 func (d *driver) Entries(ctx context.Context, keys []boxes.EntryKey) ([]boxes.InboxRow, error) {

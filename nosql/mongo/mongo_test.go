@@ -1,15 +1,22 @@
 package mongo_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/v2/bson"
+	mongodb "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/boxes/boxtest"
 	"github.com/reprise/reprise/internal/testenv"
 	"github.com/reprise/reprise/internal/testenv/servers"
+	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/nosql/mongo"
 )
 
@@ -25,7 +32,60 @@ func harness(open boxes.Opener) boxtest.Harness {
 	return boxtest.Harness{
 		Open:   open,
 		NewURL: func(t *testing.T) string { return testenv.Mongo(t) },
+		Writes: map[string]boxtest.Write{
+			"Stage": func(_ context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
+				return mongo.Stage(request, inserting(key))
+			},
+			"Tx": func(ctx context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
+				return inTx(ctx, request, inserting(key))
+			},
+		},
+		Wrote: func(ctx context.Context, site boxtest.Site, key string) (bool, error) {
+			db, err := mongo.Database(site.Store)
+			if err != nil {
+				return false, err
+			}
+			n, err := db.Collection("orders").CountDocuments(ctx, bson.M{"_id": key})
+			return n == 1, err
+		},
+		Deposit: depositWithOwnClient,
 	}
+}
+
+type write = func(context.Context, *mongodb.Database) error
+
+func inserting(key string) write {
+	return func(ctx context.Context, db *mongodb.Database) error {
+		_, err := db.Collection("orders").InsertOne(ctx, bson.M{"_id": key})
+		return err
+	}
+}
+
+func inTx(ctx context.Context, request boxes.Joiner, do write) error {
+	txCtx, db, err := mongo.Tx(ctx, request)
+	if err != nil {
+		return err
+	}
+	return do(txCtx, db)
+}
+
+func depositWithOwnClient(ctx context.Context, site boxtest.Site, commit bool, drafts ...message.Draft) (ids []boxes.PostID, err error) {
+	client, err := mongodb.Connect(options.Client().ApplyURI(site.URL))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, client.Disconnect(ctx)) }()
+	err = client.UseSession(ctx, func(ctx context.Context) error {
+		session := mongodb.SessionFromContext(ctx)
+		_, err := session.WithTransaction(ctx, func(ctx context.Context) (_ any, err error) {
+			if ids, err = mongo.Deposit(ctx, site.Store, drafts...); err != nil || commit {
+				return nil, err
+			}
+			return nil, session.AbortTransaction(ctx)
+		}, options.Transaction().SetWriteConcern(writeconcern.Majority()))
+		return err
+	})
+	return ids, err
 }
 
 func privateServer(t testing.TB) *servers.ReplicaSet {

@@ -2,6 +2,7 @@ package mongo
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -53,6 +54,12 @@ func (d *driver) Posts(ctx context.Context, ids []boxes.PostID) ([]boxes.OutboxR
 }
 
 func (d *driver) Update(ctx context.Context, updates []boxes.Update) error {
+	// A quiet worker marks posts one by one, and has no groups. A grouped post's document cannot match version 0.
+	if len(updates) == 1 && updates[0].Version == 1 {
+		if err := d.rewrite(ctx, updates, nil); !errors.Is(err, boxes.ErrConflict) {
+			return err
+		}
+	}
 	ids := each(updates, func(update boxes.Update) boxes.PostID { return update.ID })
 	// A post never joins a group after its commit, so finding none needs no transaction.
 	groups, err := d.groupsHolding(ctx, ids)

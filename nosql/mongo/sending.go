@@ -25,7 +25,7 @@ var (
 
 const (
 	// minGroup is about where a group's extra commands cost less than the rewrites that it saves.
-	minGroup = 16
+	minGroup = 10
 	// groupSpread bounds the time between a group's ids, so that an id tells where its group lies.
 	groupSpread = time.Second
 )
