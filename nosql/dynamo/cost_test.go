@@ -119,11 +119,7 @@ func TestNoIndexKeyHoldsTwiceItsShare(t *testing.T) {
 	s := provisioned(t)
 	s.intercept(with(success(object{}))) // the local server would take minutes to store them
 	for range rows / boxes.MaxBatch {
-		posts := make([]boxes.OutboxRow, boxes.MaxBatch)
-		for i := range posts {
-			posts[i] = cloudtest.Post(boxes.Due, 1)
-		}
-		s.Insert(posts...)
+		s.Insert(cloudtest.Posts(boxes.MaxBatch, boxes.Due, 1)...)
 	}
 	for _, indexKey := range []string{"queue", "shard"} {
 		held := map[string]int{}
@@ -142,7 +138,7 @@ func TestNoIndexKeyHoldsTwiceItsShare(t *testing.T) {
 func TestASweepReadsOnlyWhatIsPending(t *testing.T) {
 	s := provisioned(t)
 	s.HotPath(60, 10, time.Time{})
-	pending := s.Insert(cloudtest.Post(boxes.Due, 10), cloudtest.Post(boxes.Due, 10), cloudtest.Post(boxes.Due, 10))
+	pending := s.Insert(cloudtest.Posts(3, boxes.Due, 10)...)
 
 	var read []wireItem
 	s.intercept(func(c call) answer {

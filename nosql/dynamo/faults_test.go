@@ -106,10 +106,7 @@ func (s *site) readOnly(n int) func(call) answer {
 
 func TestUnprocessedKeysAreNeverTakenForAbsent(t *testing.T) {
 	s := provisioned(t)
-	var posts []boxes.OutboxRow
-	for range 8 {
-		posts = append(posts, cloudtest.Post(boxes.Due, 100))
-	}
+	posts := cloudtest.Posts(8, boxes.Due, 100)
 	ids := s.Insert(posts...)
 
 	s.next(2, "BatchGetItem", s.readOnly(0))
@@ -125,7 +122,7 @@ func TestUnprocessedKeysAreNeverTakenForAbsent(t *testing.T) {
 
 func TestAListingGoesOnPastEmptyAndShortPages(t *testing.T) {
 	s := provisioned(t)
-	posts := []boxes.OutboxRow{cloudtest.Post(boxes.Due, 1), cloudtest.Post(boxes.Due, 1), cloudtest.Post(boxes.Due, 1)}
+	posts := cloudtest.Posts(3, boxes.Due, 1)
 	for i := range posts {
 		posts[i].Causation = posts[0].Causation
 	}

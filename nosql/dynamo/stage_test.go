@@ -104,13 +104,7 @@ func TestABadWriteIsRefusedAndItsNeighboursCommit(t *testing.T) {
 		run := s.Begin()
 		require.NoError(t, dynamo.Stage(run, actions...))
 		require.NoError(t, run.Unit().Post(cloudtest.Topic.New("key", []byte(name))))
-		runs.Go(func() {
-			if _, err := run.Commit(); strings.HasPrefix(name, "good") {
-				assert.NoError(t, err, name)
-			} else {
-				assert.ErrorIs(t, err, boxes.ErrRefused, name)
-			}
-		})
+		runs.Go(func() { s.CommitsOnlyIf(strings.HasPrefix(name, "good"), run, name) })
 	}
 	runs.Wait()
 	assert.Len(t, s.scan("_orders"), 3)

@@ -18,40 +18,51 @@ type transientError struct{ error }
 func (e transientError) Unwrap() error              { return e.error }
 func (e transientError) GRPCStatus() *status.Status { return status.Convert(e.error) }
 
-func (d *driver) Transient(err error) bool { return errors.As(err, new(transientError)) }
+// Transient accepts a bare time-out while Firestore is down, because the SDK's client
+// repeats a call through an outage until its context ends, and then reports only that.
+func (d *driver) Transient(err error) bool {
+	timedOut := errors.Is(err, context.DeadlineExceeded) || hasCode(err, codes.DeadlineExceeded)
+	return errors.As(err, new(transientError)) || timedOut && d.down.Load()
+}
 
-func mark(ctx context.Context, err error) error {
-	// Internal is left out: invalid UTF-8 gets it, for good. So is the caller's own deadline.
-	if hasCode(err, codes.Unavailable, codes.ResourceExhausted, codes.Aborted) || hasCode(err, codes.DeadlineExceeded) && !expired(ctx) {
+// mark sees every answer on the connection.
+func (d *driver) mark(ctx context.Context, err error) error {
+	if err != nil && ending(ctx) {
+		return err
+	}
+	// Internal is left out: invalid UTF-8 gets it, for good.
+	down := hasCode(err, codes.Unavailable, codes.ResourceExhausted, codes.DeadlineExceeded)
+	if d.down.Store(down); down || hasCode(err, codes.Aborted) {
 		return transientError{err}
 	}
 	return err
 }
 
-// expired asks the clock, since a server's word on a deadline can beat the context's timer.
-func expired(ctx context.Context) bool {
+// ending reports whether an error may be the caller's own deadline. It asks the
+// clock, since the server's word on that can beat the context's timer.
+func ending(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
-	return ok && time.Until(deadline) < time.Second
+	return ctx.Err() != nil || ok && time.Until(deadline) < 50*time.Millisecond
 }
 
-func markCall(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	return mark(ctx, invoke(ctx, method, request, reply, conn, options...))
+func (d *driver) markCall(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	return d.mark(ctx, invoke(ctx, method, request, reply, conn, options...))
 }
 
-func markStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (d *driver) markStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	stream, err := start(ctx, desc, conn, method, options...)
 	if err != nil {
-		return nil, mark(ctx, err)
+		return nil, d.mark(ctx, err)
 	}
-	return markedStream{stream, ctx}, nil
+	return markedStream{stream, func(err error) error { return d.mark(ctx, err) }}, nil
 }
 
 type markedStream struct {
 	grpc.ClientStream
-	ctx context.Context
+	mark func(error) error
 }
 
-func (s markedStream) RecvMsg(message any) error { return mark(s.ctx, s.ClientStream.RecvMsg(message)) }
+func (s markedStream) RecvMsg(message any) error { return s.mark(s.ClientStream.RecvMsg(message)) }
 
 func hasCode(err error, among ...codes.Code) bool {
 	return err != nil && slices.Contains(among, status.Code(err))

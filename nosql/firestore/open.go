@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	sdk "cloud.google.com/go/firestore"
 	api "cloud.google.com/go/firestore/apiv1"
@@ -35,6 +36,8 @@ type driver struct {
 	// parent is the document that the service's collections hang from.
 	parent string
 	seen   *lru.Cache[revision, sighting]
+	// down is set while the last answer was an outage or a throttle.
+	down atomic.Bool
 }
 
 var (
@@ -60,7 +63,7 @@ func open(ctx context.Context, at boxes.Location, dialing ...grpc.DialOption) (b
 	}
 	// Credentials refresh under this context for as long as the driver lives.
 	ctx = context.WithoutCancel(ctx)
-	dialing = append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(markCall), grpc.WithChainStreamInterceptor(markStream)}, dialing...)
+	dialing = append([]grpc.DialOption{grpc.WithChainUnaryInterceptor(d.markCall), grpc.WithChainStreamInterceptor(d.markStream)}, dialing...)
 	if d.api, err = dial(ctx, dialing); err != nil {
 		return nil, fmt.Errorf("connect to Firestore: %w", err)
 	}

@@ -96,4 +96,13 @@ func (s Site) RequireOutage(err error) {
 	require.NotErrorIs(s.T, err, boxes.ErrRefused)
 }
 
+// CommitsOnlyIf checks that a good run commits, and that any other is refused.
+func (s Site) CommitsOnlyIf(good bool, run Run, name string) {
+	if _, err := run.Commit(); good {
+		assert.NoError(s.T, err, name)
+	} else {
+		assert.ErrorIs(s.T, err, boxes.ErrRefused, name)
+	}
+}
+
 func failure[T any](_ T, err error) error { return err }

@@ -72,6 +72,15 @@ func Post(queue boxes.Queue, size int) boxes.OutboxRow {
 	return boxes.OutboxRow{ID: id, Causation: boxes.DigestOf(id.String()), Topic: "payments", Record: record, Progress: boxes.Progress{Queue: queue}}
 }
 
+// Posts returns n new rows.
+func Posts(n int, queue boxes.Queue, size int) []boxes.OutboxRow {
+	posts := make([]boxes.OutboxRow, n)
+	for i := range posts {
+		posts[i] = Post(queue, size)
+	}
+	return posts
+}
+
 // Finish returns the change that completes a claim.
 func Finish(claimed boxes.InboxRow, posts ...boxes.OutboxRow) boxes.Change {
 	done := claimed
