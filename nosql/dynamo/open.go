@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
@@ -18,13 +17,12 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/reprise/reprise/boxes"
-	"github.com/reprise/reprise/nosql/internal/batch"
 )
 
 // driver is one service's view of the three tables.
 type driver struct {
 	client *dynamodb.Client
-	http   *http.Client
+	http   httpClient
 	schema
 	// scope begins every partition key. No service's name holds a '#'.
 	scope string
@@ -70,14 +68,7 @@ func (d *driver) connect(ctx context.Context, options []func(*dynamodb.Options))
 	if err != nil {
 		return fmt.Errorf("load the AWS settings: %w", err)
 	}
-	transport := settings.HTTPClient.(*awshttp.BuildableClient).GetTransport()
-	// Claims, commits, marks and sweeps each have a batch in flight.
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 4*batch.Width, 4*batch.Width
-	d.http = &http.Client{
-		Transport:     transport,
-		Timeout:       batch.Timeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	d.http = newHTTPClient(settings.HTTPClient.(*awshttp.BuildableClient).GetTransport())
 	d.client = dynamodb.NewFromConfig(settings, func(o *dynamodb.Options) {
 		o.HTTPClient = d.http
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
