@@ -6,10 +6,10 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 
 	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/relational/internal/guard"
 )
 
 // A database may roll a transaction back by itself, and a handler may swallow the
@@ -48,7 +48,7 @@ func (d *Driver) lend(ctx context.Context, tx Querier) (*loan, error) {
 func (l *loan) finish(ctx context.Context, stages []stage) error {
 	err := l.closeRows()
 	for i := 0; err == nil && i < len(stages); i++ {
-		err = errors.Join(l.run(ctx, stages[i]), l.closeRows())
+		err = errors.Join(guard.Run(func() error { return stages[i](ctx, l) }), l.closeRows())
 	}
 	l.revoke(errReturned)
 	if err == nil {
@@ -69,15 +69,6 @@ func (l *loan) finish(ctx context.Context, stages []stage) error {
 	default:
 		return fmt.Errorf("%w: %w", boxes.ErrRefused, err)
 	}
-}
-
-func (l *loan) run(ctx context.Context, write stage) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a staged write panicked: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return write(ctx, l)
 }
 
 func (l *loan) closeRows() (err error) {

@@ -31,8 +31,8 @@ func Inspect(ctx context.Context, store Inspector) (Shape, error) {
 		return Shape{}, fmt.Errorf("reading the store's schema: %w", err)
 	}
 	if len(shape.versions) > 0 && slices.Max(shape.versions) > Latest {
-		return Shape{}, fmt.Errorf("the store's schema is version %d, newer than version %d, the last that this program knows: upgrade the program",
-			slices.Max(shape.versions), Latest)
+		return Shape{}, fmt.Errorf("%w: its schema is version %d, and this program knows up to %d; upgrade Reprise",
+			boxes.ErrNewerFormat, slices.Max(shape.versions), Latest)
 	}
 	for _, table := range Tables {
 		for _, column := range table.At(Boxes).Columns() {

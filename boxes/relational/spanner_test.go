@@ -1,0 +1,163 @@
+package relational_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	client "cloud.google.com/go/spanner"
+	admin "cloud.google.com/go/spanner/admin/database/apiv1"
+	"cloud.google.com/go/spanner/admin/database/apiv1/databasepb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/boxtest"
+	"github.com/reprise/reprise/boxes/relational/spanner"
+	"github.com/reprise/reprise/internal/testenv"
+	"github.com/reprise/reprise/message"
+)
+
+var onSpanner = database{
+	name: "spanner", open: spanner.Open, newURL: testenv.Spanner, ddl: spanner.DDL, exec: execSpanner, query: querySpanner,
+	describe: `SELECT FORMAT('%t', (table_name, ordinal_position, column_name, spanner_type, is_nullable))
+		FROM information_schema.columns WHERE table_schema = ''
+		UNION ALL SELECT FORMAT('%t', (table_name, index_name, ordinal_position, column_name))
+		FROM information_schema.index_columns WHERE table_schema = ''`,
+}
+
+const ownSpannerTable = "CREATE TABLE own (name STRING(200) NOT NULL, total INT64) PRIMARY KEY (name)"
+
+func spannerName(url string) string {
+	names := strings.Split(url, "/")
+	return "projects/" + names[2] + "/instances/" + names[3] + "/databases/" + names[4]
+}
+
+func withSpanner(ctx context.Context, url string, use func(*client.Client) error) error {
+	connection, err := client.NewClientWithConfig(ctx, spannerName(url), client.ClientConfig{DisableNativeMetrics: true})
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	return use(connection)
+}
+
+func transactSpanner(ctx context.Context, url string, body func(context.Context, *client.ReadWriteTransaction) error) error {
+	return withSpanner(ctx, url, func(connection *client.Client) error {
+		_, err := connection.ReadWriteTransaction(ctx, body)
+		return err
+	})
+}
+
+func execSpanner(ctx context.Context, url, statement string) error {
+	if strings.HasPrefix(statement, "INSERT") {
+		return transactSpanner(ctx, url, func(ctx context.Context, tx *client.ReadWriteTransaction) error {
+			_, err := tx.Update(ctx, client.NewStatement(statement))
+			return err
+		})
+	}
+	databases, err := admin.NewDatabaseAdminClient(ctx)
+	if err != nil {
+		return err
+	}
+	defer databases.Close()
+	change, err := databases.UpdateDatabaseDdl(ctx, &databasepb.UpdateDatabaseDdlRequest{Database: spannerName(url), Statements: []string{statement}})
+	if err != nil {
+		return err
+	}
+	return change.Wait(ctx)
+}
+
+func querySpanner(ctx context.Context, url, query string) (lines []string, err error) {
+	err = withSpanner(ctx, url, func(connection *client.Client) error {
+		return connection.Single().Query(ctx, client.NewStatement(query)).Do(func(row *client.Row) error {
+			lines = append(lines, "")
+			return row.Columns(&lines[len(lines)-1])
+		})
+	})
+	return lines, err
+}
+
+func bufferOwn(tx *client.ReadWriteTransaction, key string) error {
+	return tx.BufferWrite([]*client.Mutation{client.Insert("own", []string{"name"}, []any{key})})
+}
+
+func TestSpannerConformance(t *testing.T) {
+	harness := onSpanner.harness(ownSpannerTable)
+	harness.Writes = map[string]boxtest.Write{
+		"Tx": func(ctx context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
+			tx, err := spanner.Tx(ctx, request)
+			if err != nil {
+				return err
+			}
+			return bufferOwn(tx, key)
+		},
+		"Stage": func(_ context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
+			return spanner.Stage(request, func(_ context.Context, tx *client.ReadWriteTransaction) error { return bufferOwn(tx, key) })
+		},
+	}
+	harness.Deposit = func(ctx context.Context, site boxtest.Site, commit bool, drafts ...message.Draft) (ids []boxes.PostID, err error) {
+		rollBack := errors.New("roll back")
+		err = transactSpanner(ctx, site.URL, func(ctx context.Context, tx *client.ReadWriteTransaction) (err error) {
+			if ids, err = spanner.Deposit(ctx, site.Store, tx, drafts...); err != nil || commit {
+				return err
+			}
+			return rollBack
+		})
+		if errors.Is(err, rollBack) {
+			return ids, nil
+		}
+		return ids, err
+	}
+	boxtest.Run(t, harness)
+}
+
+func TestSpannerStagesThatChangeOneRowLoseNoUpdate(t *testing.T) {
+	s := onSpanner.site(t)
+	s.run(ownSpannerTable + "; INSERT INTO own (name, total) VALUES ('sum', 0)")
+	store := s.start()
+	s.each(store, 8, func(r request) error {
+		return spanner.Stage(r, func(ctx context.Context, tx *client.ReadWriteTransaction) error {
+			var total int64
+			row, err := tx.ReadRow(ctx, "own", client.Key{"sum"}, []string{"total"})
+			if err != nil {
+				return err
+			}
+			if err := row.Columns(&total); err != nil {
+				return err
+			}
+			return tx.BufferWrite([]*client.Mutation{client.Update("own", []string{"name", "total"}, []any{"sum", total + 1})})
+		})
+	})
+	assert.Equal(t, []string{"8"}, s.read("SELECT CAST(total AS STRING) FROM own"))
+}
+
+func TestSpannerRefusesAStageThatPanics(t *testing.T) {
+	s := onSpanner.site(t)
+	r := s.begin(s.start(), "order-1")
+	require.NoError(t, spanner.Stage(r, func(context.Context, *client.ReadWriteTransaction) error { panic("out of stock") }))
+	err := r.commit()
+	require.ErrorIs(t, err, boxes.ErrRefused)
+	assert.ErrorContains(t, err, "out of stock")
+	assert.Empty(t, s.read("SELECT topic FROM reprise_outbox"))
+}
+
+func TestSpannerSpreadsRisingKeys(t *testing.T) {
+	s := onSpanner.site(t)
+	_, err := handle(t.Context(), s.provision(), 400, 10)
+	require.NoError(t, err)
+	for _, table := range []string{"reprise_inbox", "reprise_outbox"} {
+		assert.Len(t, s.read("SELECT DISTINCT CAST(shard AS STRING) FROM "+table), 16, table)
+	}
+}
+
+func TestSpannerOwnsOnlyItsClientsErrors(t *testing.T) {
+	driver := onSpanner.site(t).connect()
+	outage := status.Error(codes.Unavailable, "no server")
+	assert.False(t, driver.Transient(outage), "any gRPC service may say that")
+	assert.True(t, driver.Transient(client.ToSpannerError(outage)))
+	assert.False(t, driver.Transient(client.ToSpannerError(status.Error(codes.AlreadyExists, "row"))))
+}
