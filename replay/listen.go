@@ -43,7 +43,7 @@ func (c *Controller) listen(ctx context.Context) error {
 	for review := time.Now().Add(reviewInterval); ; {
 		polling, cancel := context.WithDeadline(ctx, review)
 		fetches := client.PollFetches(polling)
-		if err := fetches.Err(); err != nil && polling.Err() == nil {
+		if err := fetches.Err(); err != nil && cmp.Or(ctx.Err(), polling.Err()) == nil {
 			c.Logger.Warn("the control topic cannot be read", "topic", c.ControlTopic, "error", err)
 		}
 		cancel()

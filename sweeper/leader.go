@@ -75,3 +75,9 @@ func serve(ctx context.Context, term boxes.Term, duty func(context.Context) erro
 		return nil
 	}
 }
+
+// Leader returns the id of the worker that last took the lead, or zero. It leads if it is alive.
+func Leader(ctx context.Context, store *boxes.Store) (boxes.Token, error) {
+	leader, err := leaders(store).Get(ctx, leaderNote)
+	return leader.Value, err
+}

@@ -3,12 +3,9 @@ package worker
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/reprise/reprise/boxes"
-	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/sweeper"
 )
 
@@ -31,6 +28,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 		running.Go(func() error { return w.consumer.Run(ctx) })
 	}
 	running.Go(func() error { return sweeper.Lead(ctx, w.store, w.lead) })
+	running.Go(func() error { return w.serveConsole(ctx) })
 	if err = running.Wait(); err == nil {
 		w.log.Info("the worker has drained")
 	}
@@ -39,17 +37,3 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 
 // consumes is false for a worker that only sweeps and obeys the control topic.
 func (w *Worker) consumes() bool { return len(w.dispatcher.Topics()) > 0 }
-
-func (w *Worker) lead(ctx context.Context) error {
-	w.log.Info("this worker leads")
-	ctx, cancel := context.WithCancel(ctx)
-	var sweeping sync.WaitGroup
-	defer sweeping.Wait()
-	defer cancel()
-	sweeping.Go(func() { w.sweeper.Run(ctx) })
-	return replay.Serve(ctx, replay.Config{
-		Store: w.store, Producer: w.producer, Logger: w.log, ControlTopic: w.settings.ControlTopic,
-		Wake:    w.sweeper.Wake,
-		Pressed: func() bool { return w.consumer.Held() >= min(boxes.MaxBatch, w.settings.MaxHeld) },
-	})
-}

@@ -51,6 +51,7 @@ type Settings struct {
 
 	// HTTPAddr is empty for the default address, which a worker does without if it is taken.
 	HTTPAddr string `env:"HTTP_ADDR"`
+	Console  ConsoleSettings
 	Log      LogSettings
 }
 
@@ -116,6 +117,7 @@ func (s *Settings) checkWorker(p problems) {
 	p.require("LEASE_TTL", s.LeaseTTL >= time.Second, "must be at least 1s")
 	p.require("KAFKA_SESSION_TIMEOUT", s.Kafka.SessionTimeout >= time.Second, "must be at least 1s")
 	p.require("RETENTION", s.Retention >= 0, "cannot be negative; leave it out to keep everything")
+	s.Console.check(p)
 	if s.HTTPAddr != "" && !isOff(s.HTTPAddr) {
 		_, _, err := net.SplitHostPort(s.HTTPAddr)
 		p.check("HTTP_ADDR", err)

@@ -1,0 +1,58 @@
+package boxes
+
+import (
+	"context"
+	"time"
+)
+
+// MaxCounted is where the count of a queue stops, so that asking costs little however bad things are.
+const MaxCounted = 10_000
+
+// Backlog is what the outbox has yet to get to the broker.
+type Backlog struct {
+	// Outstanding counts posts that were never sent or have a replay pending. Each of
+	// its two queues, like Parked, is counted up to [MaxCounted].
+	Outstanding int
+	Parked      int
+	// OldestUnsent is the commit time of the oldest outstanding post that was never sent, or zero.
+	OldestUnsent time.Time
+}
+
+// Backlog counts by the index, which may lag.
+func (s *Store) Backlog(ctx context.Context) (backlog Backlog, err error) {
+	for _, queue := range []Queue{Sending, Due} {
+		count, first, err := s.count(ctx, queue)
+		if err != nil {
+			return backlog, err
+		}
+		backlog.Outstanding += count
+		// A replay puts old posts at the head of a queue, and those are not late.
+		posts, err := s.Posts(ctx, first)
+		if err != nil {
+			return backlog, err
+		}
+		for _, post := range posts {
+			if at := post.ID.Time(); !post.Sent() && (backlog.OldestUnsent.IsZero() || at.Before(backlog.OldestUnsent)) {
+				backlog.OldestUnsent = at
+			}
+		}
+	}
+	backlog.Parked, _, err = s.count(ctx, Parked)
+	return backlog, err
+}
+
+func (s *Store) count(ctx context.Context, queue Queue) (count int, first []PostID, err error) {
+	const sampled = 16
+	for ids, err := range s.Queued(ctx, queue, Always()) {
+		if err != nil {
+			return count, first, err
+		}
+		if first == nil {
+			first = ids[:min(len(ids), sampled)]
+		}
+		if count += len(ids); count >= MaxCounted {
+			break
+		}
+	}
+	return count, first, nil
+}

@@ -1,0 +1,39 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Lag returns, for each of topics that exists, how many records a group has yet to commit.
+func (p *Producer) Lag(ctx context.Context, group string, topics ...string) (map[string]int64, error) {
+	lag := make(map[string]int64)
+	if len(topics) == 0 { // which the requests would take for all
+		return lag, nil
+	}
+	committed, fetchErr := p.Admin().FetchOffsets(ctx, group)
+	if errors.Is(fetchErr, kerr.GroupIDNotFound) {
+		fetchErr = nil
+	}
+	starts, startErr := p.Admin().ListStartOffsets(ctx, topics...)
+	ends, endErr := p.Admin().ListCommittedOffsets(ctx, topics...)
+	err := cmp.Or(fetchErr, startErr, endErr)
+	ends.Each(func(end kadm.ListedOffset) {
+		start, _ := starts.Lookup(end.Topic, end.Partition)
+		done, _ := committed.Lookup(end.Topic, end.Partition)
+		if failed := cmp.Or(end.Err, start.Err); failed == nil {
+			lag[end.Topic] += max(end.Offset-max(done.At, start.Offset), 0)
+		} else if !errors.Is(failed, kerr.UnknownTopicOrPartition) {
+			err = cmp.Or(err, failed)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the lag of %s: %w", group, err)
+	}
+	return lag, nil
+}
