@@ -1,9 +1,11 @@
 PACKAGES ?= ./...
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
 WITHSERVERS = go run ./internal/testenv/cmd/withservers
 MODULES = . $(patsubst %/go.mod,%,$(wildcard internal/bench/go.mod))
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: test lint vet servers
+.PHONY: test lint vet servers chaos bench dist
 
 # The race detector goes in GOFLAGS so that the linter, and the programs that
 # tests build, share one compilation of every dependency.
@@ -23,3 +25,19 @@ vet:
 # Keeps the servers up, and prints the variables that point tests at them.
 servers:
 	@$(WITHSERVERS)
+
+# Kills workers and servers under load, and checks every promise afterwards.
+chaos:
+	go run ./internal/chaos/cmd/chaos $(ARGS)
+
+bench:
+	cd internal/bench && go run . $(ARGS)
+
+# Builds a static binary for each platform, and their checksums.
+dist:
+	rm -rf dist
+	@set -ex; for platform in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} \
+			go build -trimpath -ldflags='-s -w' -o dist/reprise-$$platform ./cmd/reprise; \
+	done
+	cd dist && $(SHA256) reprise-* >SHA256SUMS
