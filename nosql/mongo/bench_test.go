@@ -26,8 +26,7 @@ func BenchmarkMessage(b *testing.B) {
 		{"batch=500", 500, 0},
 		{"batch=500,retention", 500, time.Hour},
 		{"batch=50", 50, 0},
-		{"batch=16", 16, 0},
-		{"batch=15", 15, 0},
+		{"batch=10", 10, 0},
 		{"batch=1", 1, 0},
 	} {
 		b.Run(shape.name, func(b *testing.B) {

@@ -54,6 +54,9 @@ var transientCodes = []int{
 func (*driver) Transient(err error) bool { return transient(err) }
 
 func transient(err error) bool {
+	if errors.Is(err, context.Canceled) {
+		return false
+	}
 	if unreachable(err) {
 		return true
 	}

@@ -3,6 +3,8 @@ package mongo
 import (
 	"context"
 
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
 	"github.com/reprise/reprise/boxes"
 )
 
@@ -13,4 +15,14 @@ func OpenAlwaysGrouping(ctx context.Context, location boxes.Location) (boxes.Dri
 		opened.(*driver).minGroup = 1
 	}
 	return opened, err
+}
+
+// Abandon writes a change and never ends its transaction, like a worker that is killed just before the commit.
+func Abandon(ctx context.Context, opened boxes.Driver, change boxes.Change) error {
+	d := opened.(*driver)
+	session, err := begin(d.db.Client())
+	if err != nil {
+		return err
+	}
+	return d.apply(mongo.NewSessionContext(ctx, session), d.db, []boxes.Change{change})
 }

@@ -3,7 +3,10 @@ package mongo_test
 import (
 	"context"
 	"errors"
+	neturl "net/url"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -95,11 +98,16 @@ func privateServer(t testing.TB) *servers.ReplicaSet {
 	return set
 }
 
-// openDriver gives a driver over a database that lacks nothing.
-func openDriver(t testing.TB, url string) boxes.Driver {
+func connect(t testing.TB, url string) boxes.Driver {
 	driver, err := mongo.Open(t.Context(), boxes.Location{URL: url, Service: "orders"})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, driver.Close()) })
+	return driver
+}
+
+// openDriver gives a driver over a database that lacks nothing.
+func openDriver(t testing.TB, url string) boxes.Driver {
+	driver := connect(t, url)
 	steps, err := driver.Plan(t.Context())
 	require.NoError(t, err)
 	for _, step := range steps {
@@ -110,4 +118,24 @@ func openDriver(t testing.TB, url string) boxes.Driver {
 
 func newPost(queue boxes.Queue) boxes.OutboxRow {
 	return boxes.OutboxRow{ID: boxes.NewPostID(), Topic: "payments", Record: []byte("record"), Progress: boxes.Progress{Queue: queue}}
+}
+
+func openStore(t testing.TB, url string) *boxes.Store {
+	store, err := boxes.Open(t.Context(), mongo.Open, url, boxes.Options{Service: "orders", LeaseTTL: time.Hour})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, store.Close()) })
+	return store
+}
+
+func database(t testing.TB, store *boxes.Store) *mongodb.Database {
+	db, err := mongo.Database(store)
+	require.NoError(t, err)
+	return db
+}
+
+func withOptions(t testing.TB, url, query string) string {
+	parsed, err := neturl.Parse(url)
+	require.NoError(t, err)
+	parsed.RawQuery = strings.TrimPrefix(parsed.RawQuery+"&"+query, "&")
+	return parsed.String()
 }

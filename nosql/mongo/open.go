@@ -97,6 +97,10 @@ func tidyURL(url string) string {
 }
 
 func databaseOf(url string) (string, error) {
+	// The parser would take the rest of such a password for a host, and errors quote hosts.
+	if strings.Count(url, "@") > 1 {
+		return "", errors.New("the MongoDB URL has more than one @: percent-encode as %40 all but the one before the hosts")
+	}
 	parsed, err := connstring.ParseAndValidate(url)
 	if err != nil {
 		return "", urlFault(url, err)

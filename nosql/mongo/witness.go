@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/event"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -18,6 +19,7 @@ import (
 type witness struct {
 	mu      sync.Mutex
 	failure error
+	revokes []context.CancelFunc
 }
 
 type witnessKey struct{}
@@ -25,6 +27,27 @@ type witnessKey struct{}
 // watch returns a context whose commands w sees.
 func (w *witness) watch(ctx context.Context) context.Context {
 	return context.WithValue(ctx, witnessKey{}, w)
+}
+
+// watchUntil is watch for a context that ends at deadline, at revoke, or at a failure that
+// is not transient. Calls after such a failure then return no error that passes for transient.
+func (w *witness) watchUntil(ctx context.Context, deadline time.Time) context.Context {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	ctx, cancel := context.WithDeadline(w.watch(ctx), deadline)
+	w.revokes = append(w.revokes, cancel)
+	if w.failure != nil && !transient(w.failure) {
+		cancel()
+	}
+	return ctx
+}
+
+func (w *witness) revoke() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, cancel := range w.revokes {
+		cancel()
+	}
 }
 
 // cause is the first failure since the last success.
@@ -36,9 +59,12 @@ func (w *witness) cause() error {
 
 func (w *witness) see(failure error) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.failure == nil || failure == nil {
 		w.failure = failure
+	}
+	w.mu.Unlock()
+	if failure != nil && !transient(failure) {
+		w.revoke()
 	}
 }
 

@@ -35,7 +35,8 @@ func Stage(request boxes.Joiner, write func(ctx context.Context, db *mongo.Datab
 // Tx begins the handler's transaction, or returns the one that it began before.
 // Calls on db that take txCtx are in it, and commit with the handler's outcome. Use
 // them from one goroutine at a time, and return their errors: a failed command
-// aborts the transaction. txCtx ends 55 seconds after the first call.
+// aborts the transaction. txCtx ends after a failure such as a duplicate key, and
+// 55 seconds after the first call at the latest.
 func Tx(ctx context.Context, request boxes.Joiner) (txCtx context.Context, db *mongo.Database, err error) {
 	err = join(request, func(d *driver, w *work) error {
 		if w.session == nil {
@@ -45,9 +46,7 @@ func Tx(ctx context.Context, request boxes.Joiner) (txCtx context.Context, db *m
 			}
 			w.session, w.deadline = session, time.Now().Add(txLifetime)
 		}
-		bounded, cancel := context.WithDeadline(ctx, w.deadline)
-		w.cancels = append(w.cancels, cancel)
-		txCtx, db = mongo.NewSessionContext(w.witness.watch(bounded), w.session), d.handlerDB
+		txCtx, db = mongo.NewSessionContext(w.witness.watchUntil(ctx, w.deadline), w.session), d.handlerDB
 		return nil
 	})
 	return txCtx, db, err
@@ -79,7 +78,6 @@ type work struct {
 	// The rest is set by Tx.
 	session  *mongo.Session
 	deadline time.Time
-	cancels  []context.CancelFunc
 	witness  witness
 }
 
@@ -87,21 +85,15 @@ func (w *work) Live() bool { return w.session != nil }
 
 func (w *work) Abort(ctx context.Context) {
 	if w.Live() {
-		w.revoke()
+		// The handler's calls would otherwise run outside the transaction once it is over.
+		w.witness.revoke()
 		end(ctx, w.session)
-	}
-}
-
-// revoke ends the handler's contexts, whose calls would otherwise run outside the transaction once it is over.
-func (w *work) revoke() {
-	for _, cancel := range w.cancels {
-		cancel()
 	}
 }
 
 // commit ends the live transaction, with what apply adds to it.
 func (w *work) commit(ctx context.Context, apply func(context.Context) error) error {
-	w.revoke()
+	w.witness.revoke()
 	defer end(ctx, w.session)
 	if err := verdict(w.session, &w.witness); err != nil {
 		return blame(ctx, err)
@@ -124,6 +116,9 @@ func (w *work) runStaged(ctx context.Context, db *mongo.Database) (err error) {
 		// An error that hides the failed command, by %v or by a later call, would be blamed wrongly.
 		if cause := verdict(mongo.SessionFromContext(ctx), &seen); cause != nil {
 			err = withCause(err, cause)
+		}
+		if errors.Is(err, mongo.ErrWrongClient) {
+			err = fmt.Errorf("a staged write must use the database that it is given: %w", err)
 		}
 		if err != nil {
 			return blame(ctx, err)
