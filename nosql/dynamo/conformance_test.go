@@ -31,7 +31,7 @@ func TestConformance(t *testing.T) {
 			},
 		},
 		Wrote: func(ctx context.Context, site boxtest.Site, key string) (bool, error) {
-			client, err := dynamo.Client(site.Store)
+			client, err := dynamo.StoreClient(site.Store)
 			if err != nil {
 				return false, err
 			}

@@ -226,7 +226,7 @@ func TestWhatOneTransactionCannotHoldFailsAtPost(t *testing.T) {
 
 func TestOnlyDynamoDBsPassingTroubleIsTransient(t *testing.T) {
 	s := provisioned(t)
-	client, err := dynamo.Client(s.Store)
+	client, err := dynamo.StoreClient(s.Store)
 	require.NoError(t, err)
 	transient := func(hook func(call) answer) bool {
 		s.intercept(hook)

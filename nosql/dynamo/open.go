@@ -126,8 +126,17 @@ func (d *driver) Close() error {
 	return nil
 }
 
-// Client returns the store's client, for a handler's reads.
-func Client(store *boxes.Store) (*dynamodb.Client, error) {
+// Client returns the store's client, for a handler's reads. Writes through it are no part of the commit.
+func Client(request boxes.Joiner) (client *dynamodb.Client, err error) {
+	err = boxes.Join(request, func(d *driver, work staged) (staged, error) {
+		client = d.client
+		return work, nil
+	})
+	return client, err
+}
+
+// StoreClient is [Client] for code outside a handler.
+func StoreClient(store *boxes.Store) (*dynamodb.Client, error) {
 	d, err := boxes.DriverOf[*driver](store)
 	if err != nil {
 		return nil, err

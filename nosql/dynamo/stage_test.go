@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,7 +85,7 @@ func TestABadWriteIsRefusedAndItsNeighboursCommit(t *testing.T) {
 	require.NoError(t, s.commitTogether(newOrder(s.url, "taken")))
 	noTable, noExpression := newOrder(s.url, "a"), s.count("b")
 	noTable.Put.TableName, noExpression.Update.UpdateExpression = aws.String(s.prefix+"_mistyped"), nil
-	// The local server reports a missing table, in a transaction, as no real one does.
+	// This is DynamoDB's answer, whatever the local server's.
 	s.next(always, "TransactWriteItems", func(c call) answer {
 		if strings.Contains(string(c.body), "_mistyped") {
 			return failure("ResourceNotFoundException")
@@ -154,6 +155,19 @@ func TestAStagedActionMayBeFilledAgain(t *testing.T) {
 	_, err := run.Commit()
 	require.NoError(t, err)
 	assert.Len(t, s.scan("_orders"), 2)
+}
+
+func TestAHandlerThatOnlyReadsCommitsWithoutATransaction(t *testing.T) {
+	s := withOrders(t)
+	run := s.Begin()
+	client, err := dynamo.Client(run)
+	require.NoError(t, err)
+	_, err = client.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: orders(s.url), Key: orderKey("a")})
+	require.NoError(t, err)
+	_, err = run.Commit()
+	require.NoError(t, err)
+	assert.Len(t, s.made("GetItem"), 1)
+	assert.Empty(t, s.made("TransactWriteItems"))
 }
 
 func TestDepositGivesTheCallerItsReasonsInPlace(t *testing.T) {

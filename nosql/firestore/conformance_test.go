@@ -21,8 +21,8 @@ func TestConformance(t *testing.T) {
 		Open:   firestore.Open,
 		NewURL: func(t *testing.T) string { return testenv.Firestore(t) },
 		Writes: map[string]boxtest.Write{
-			"Stage": func(_ context.Context, site boxtest.Site, request boxes.Joiner, key string) error {
-				client, err := firestore.Client(site.Store)
+			"Stage": func(_ context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
+				client, err := firestore.Client(request)
 				if err != nil {
 					return err
 				}
@@ -30,7 +30,7 @@ func TestConformance(t *testing.T) {
 			},
 		},
 		Wrote: func(ctx context.Context, site boxtest.Site, key string) (bool, error) {
-			client, err := firestore.Client(site.Store)
+			client, err := firestore.StoreClient(site.Store)
 			if err != nil {
 				return false, err
 			}
@@ -44,7 +44,7 @@ func TestConformance(t *testing.T) {
 }
 
 func deposit(ctx context.Context, store *boxes.Store, commit bool, drafts ...message.Draft) (ids []boxes.PostID, err error) {
-	client, err := firestore.Client(store)
+	client, err := firestore.StoreClient(store)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ func (d *driver) Transient(err error) bool {
 
 // mark sees every answer on the connection.
 func (d *driver) mark(ctx context.Context, err error) error {
-	if err != nil && ending(ctx) {
+	if hasCode(err, codes.DeadlineExceeded, codes.Canceled) && ending(ctx) {
 		return err
 	}
 	// Internal is left out: invalid UTF-8 gets it, for good.

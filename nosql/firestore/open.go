@@ -108,8 +108,18 @@ func (emulatorOwner) GetRequestMetadata(context.Context, ...string) (map[string]
 
 func (d *driver) Close() error { return d.api.Close() }
 
-// Client returns the store's client, for a handler's reads and references. Do not close it.
-func Client(store *boxes.Store) (*sdk.Client, error) {
+// Client returns the store's client, for a handler's reads and references. Writes
+// through it are no part of the commit. It closes with the store.
+func Client(request boxes.Joiner) (client *sdk.Client, err error) {
+	err = boxes.Join(request, func(d *driver, work staged) (_ staged, err error) {
+		client, err = d.client()
+		return work, err
+	})
+	return client, err
+}
+
+// StoreClient is [Client] for code outside a handler.
+func StoreClient(store *boxes.Store) (*sdk.Client, error) {
 	d, err := boxes.DriverOf[*driver](store)
 	if err != nil {
 		return nil, err

@@ -89,7 +89,7 @@ func (d *driver) explain(ctx context.Context, failure error, own []*pb.Write, ha
 	for _, write := range own {
 		names = append(names, target(write))
 	}
-	docs, err := d.get(ctx, names[min(len(own), 1):], revisionMask)
+	docs, err := d.get(ctx, names, revisionMask)
 	if err != nil {
 		return err
 	}
