@@ -3,6 +3,8 @@ package message
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 )
 
 // Codec turns a body into bytes and back. It must be safe for concurrent use.
@@ -30,13 +32,33 @@ func (JSON[T]) Decode(data []byte) (T, error) {
 	}
 	var body *T
 	if err := json.Unmarshal(withoutBOM(data), &body); err != nil {
-		return zero, err
+		return zero, discreet(err)
 	}
 	if body == nil {
 		return zero, errors.New("the value is JSON's null")
 	}
 	return *body, nil
 }
+
+// discreet rewords encoding/json's errors, which quote the text that they stumble on.
+// A body's errors reach logs and spans, where no part of a body may.
+func discreet(err error) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("invalid JSON at byte %d", syntax.Offset)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		kind, _, _ := strings.Cut(wrong.Value, " ")
+		return fmt.Errorf("the JSON %s that ends at byte %d does not fit field %q, of type %s", kind, wrong.Offset, wrong.Field, wrong.Type)
+	}
+	return withheld{err}
+}
+
+// withheld is a field's own error. It is there for errors.Is and errors.As, and its text is not shown.
+type withheld struct{ cause error }
+
+func (w withheld) Error() string { return fmt.Sprintf("a field refused its value (%T)", w.cause) }
+
+func (w withheld) Unwrap() error { return w.cause }
 
 // Bytes is the codec of a []byte topic. It passes bodies through, null as nil.
 type Bytes struct{}

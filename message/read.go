@@ -71,15 +71,7 @@ func (r Reader) namedID(msg *Message) string {
 		}
 		value = object[name]
 	}
-	var text string
-	if json.Unmarshal(value, &text) == nil {
-		return text
-	}
-	var number json.Number // keeps every digit, where a float would merge large ids
-	if json.Unmarshal(value, &number) == nil {
-		return number.String()
-	}
-	return ""
+	return jsonID(value)
 }
 
 // readTime gives the zero time for bad text: no decision rests on a producer's clock.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 func mediaType(contentType string) string {
@@ -28,7 +29,7 @@ func isJSON(contentType string) bool {
 func (m *Message) unwrap() error {
 	var event map[string]json.RawMessage
 	if err := json.Unmarshal(withoutBOM(m.Body), &event); err != nil {
-		return fmt.Errorf("the content type names a structured CloudEvent, but the value is none: %w", err)
+		return fmt.Errorf("the content type names a structured CloudEvent, but the value is none: %w", discreet(err))
 	}
 	m.Headers = slices.Clip(m.Headers)
 	for _, name := range slices.Sorted(maps.Keys(event)) {
@@ -36,14 +37,14 @@ func (m *Message) unwrap() error {
 			m.Headers = append(m.Headers, Header{"ce_" + name, []byte(jsonText(event[name]))})
 		}
 	}
-	m.ID = cmp.Or(m.ID, jsonText(event["id"]))
+	m.ID = cmp.Or(m.ID, jsonID(event["id"]))
 	m.Source = cmp.Or(m.Source, jsonText(event["source"]))
 	m.Type = cmp.Or(m.Type, jsonText(event["type"]))
 	m.Time = readTime(m.Headers.Get(HeaderTime))
 	m.ContentType = cmp.Or(jsonText(event["datacontenttype"]), "application/json")
 
 	m.Body = event["data"]
-	if encoded := event["data_base64"]; jsonText(encoded) != "" {
+	if encoded := event["data_base64"]; encoded != nil && string(encoded) != "null" {
 		m.Body = nil
 		if err := json.Unmarshal(encoded, &m.Body); err != nil {
 			return fmt.Errorf("reading the CloudEvent's data_base64: %w", err)
@@ -61,4 +62,16 @@ func jsonText(value json.RawMessage) string {
 		return string(value)
 	}
 	return text
+}
+
+// jsonID gives a string's content or a number's digits, and "" for any other value.
+func jsonID(value json.RawMessage) string {
+	if len(value) == 0 || strings.ContainsRune("{[tf", rune(value[0])) {
+		return ""
+	}
+	id := jsonText(value)
+	if strings.ContainsRune(id, utf8.RuneError) { // decoding mends bad text, which would merge different ids
+		return string(value[1 : len(value)-1])
+	}
+	return id
 }

@@ -1,0 +1,164 @@
+package boxes_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/memory"
+	"github.com/reprise/reprise/internal/faults"
+	"github.com/reprise/reprise/message"
+)
+
+func TestWhateverIsWaitingGoesInOneCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, memory.New())
+		var calls atomic.Int64
+		p.faults.Set(faults.On(func(call faults.Call) error {
+			calls.Add(1)
+			assert.LessOrEqual(t, call.Size, boxes.MaxBatch)
+			time.Sleep(time.Millisecond)
+			return call.Do()
+		}, "Claim", "Commit", "Update"))
+
+		began := time.Now()
+		p.deliver(p.commit(arrival("alone", 0), post("k", "")))
+		assert.Equal(t, 3*time.Millisecond, time.Since(began), "an idle worker waits for no timer")
+
+		var lanes sync.WaitGroup
+		for i := range 2000 {
+			lanes.Go(func() { p.deliver(p.commit(arrival(strconv.Itoa(i), 0), post("k", ""))) })
+		}
+		lanes.Wait()
+		assert.Less(t, calls.Load(), int64(60))
+		assert.Len(t, p.history(), 2001)
+	})
+}
+
+// picky fails every commit that holds a post to the topic "bad".
+type picky struct {
+	boxes.Driver
+	err error
+}
+
+func (p picky) Commit(ctx context.Context, changes []boxes.Change) error {
+	time.Sleep(time.Millisecond)
+	if slices.ContainsFunc(changes, func(c boxes.Change) bool { return len(c.Posts) > 0 && c.Posts[0].Topic == "bad" }) {
+		return p.err
+	}
+	return p.Driver.Commit(ctx, changes)
+}
+
+func TestOneBadMemberDoesNotFailTheOthers(t *testing.T) {
+	for _, failure := range []error{boxes.ErrRefused, faults.ErrInjected} {
+		synctest.Test(t, func(t *testing.T) {
+			driver, err := memory.Open(t.Context(), boxes.Location{URL: memory.URL, Service: "shop"})
+			require.NoError(t, err)
+			store := boxes.New(picky{driver, failure}, boxes.Options{Service: "shop"})
+			defer func() { assert.NoError(t, store.Close()) }()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+
+			var callers sync.WaitGroup
+			for i := range 100 {
+				callers.Go(func() {
+					if i == 50 {
+						_, err := store.Deposit(ctx, message.Draft{Topic: "bad"})
+						assert.ErrorIs(t, err, failure)
+					} else {
+						_, err := store.Deposit(ctx, post("", ""))
+						assert.NoError(t, err)
+					}
+				})
+			}
+			callers.Wait()
+		})
+	}
+}
+
+// Three workers race for copies of each message, while store calls fail before, after or late.
+func TestEachMessageRunsOnceWhateverTheStoreAnswers(t *testing.T) {
+	const messages, copies = 40, 3
+	for seed := range uint64(25) {
+		synctest.Test(t, func(t *testing.T) {
+			database := memory.New()
+			var runs [messages]atomic.Int64
+			var lanes sync.WaitGroup
+			var workers []*process
+			for offset := range int64(copies) {
+				p := start(t, database)
+				p.faults.Set(faults.On(faults.Flaky(seed<<8+uint64(offset), 3), "Claim", "Commit", "Entries", "Posts", "Update"))
+				workers = append(workers, p)
+				for i := range messages {
+					lanes.Go(func() { p.handleOnce(arrival(strconv.Itoa(i), offset), &runs[i]) })
+				}
+			}
+			lanes.Wait()
+
+			var sent []string
+			for _, p := range workers {
+				sent = append(sent, p.broker.log()...)
+			}
+			for i := range runs {
+				require.EqualValues(t, 1, runs[i].Load(), "seed %d, message %d", seed, i)
+			}
+			stored := workers[0].history()
+			require.Len(t, stored, 2*messages, "seed %d", seed)
+			require.ElementsMatch(t, bodies(stored), sent, "seed %d", seed)
+			require.Empty(t, workers[0].queued(boxes.Sending), "seed %d", seed)
+		})
+	}
+}
+
+func (p *process) handleOnce(a boxes.Arrival, runs *atomic.Int64) {
+	for {
+		claim, _, err := p.Claim(p.t.Context(), a)
+		if errors.Is(err, boxes.ErrBusy) {
+			time.Sleep(time.Second)
+			continue
+		}
+		if assert.NoError(p.t, err) && claim != nil {
+			runs.Add(1)
+			posts, err := claim.Commit(p.begin(claim, post("k", a.Message.ID+"a"), post("k", a.Message.ID+"b")))
+			assert.NoError(p.t, err)
+			p.deliver(posts)
+		}
+		return
+	}
+}
+
+func TestAPostPastALimitFailsAtOnceAndSpoilsTheRun(t *testing.T) {
+	megabyte := post("", strings.Repeat("x", 1_000_000))
+	for limit, drafts := range map[int][]message.Draft{
+		boxes.DefaultMaxPostBytes: {post("", strings.Repeat("x", boxes.DefaultMaxPostBytes))},
+		boxes.MaxPosts:            slices.Repeat([]message.Draft{post("", "")}, boxes.MaxPosts+1),
+		boxes.MaxUnitBytes:        slices.Repeat([]message.Draft{megabyte}, 17),
+	} {
+		p := start(t, memory.New())
+		claim := p.claim(arrival("m", 1))
+		unit := p.begin(claim, megabyte)
+		require.ErrorContains(t, unit.Post(drafts...), fmt.Sprint(limit))
+		_, err := claim.Commit(unit)
+		require.ErrorContains(t, err, fmt.Sprint(limit))
+		assert.Empty(t, p.history())
+	}
+}
+
+func TestAPostAfterTheHandlerHasReturnedIsRefused(t *testing.T) {
+	p := start(t, memory.New())
+	unit := p.begin(p.claim(arrival("m", 1)))
+	unit.End()
+	assert.ErrorContains(t, unit.Post(post("", "")), "has returned")
+}
