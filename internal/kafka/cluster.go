@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -9,8 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/reprise/reprise/internal/pace"
 )
 
 // Cluster is how to reach Kafka. Every client of a process is made from it.
@@ -23,6 +20,8 @@ type Cluster struct {
 	AutoCreateTopics bool
 	// Security holds the options for TLS and SASL.
 	Security []kgo.Opt
+	// Hooks go on every client.
+	Hooks []kgo.Hook
 }
 
 // Client returns a new client. It connects at its first request.
@@ -31,6 +30,7 @@ func (c Cluster) Client(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.ClientID(c.ClientID),
 		kgo.DisableClientMetrics(),
+		kgo.WithHooks(c.Hooks...),
 		// The default of 5s would be the delay of every new topic and every change of leader.
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -39,26 +39,6 @@ func (c Cluster) Client(options ...kgo.Opt) (*kgo.Client, error) {
 		return nil, fmt.Errorf("configuring the Kafka client: %w", err)
 	}
 	return client, nil
-}
-
-// Reach waits until a broker answers the client, for a few seconds at most.
-func (c Cluster) Reach(ctx context.Context, client *kgo.Client) error {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var cause error
-	for backoff := pace.WhileBusy(); ; {
-		err := client.Ping(ctx)
-		if err == nil {
-			return nil
-		}
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-		}
-		if backoff.Wait(ctx) != nil {
-			return fmt.Errorf("no broker answers at %s: %w", strings.Join(c.Brokers, ","), cause)
-		}
-	}
 }
 
 // Partitioner is the hash that picks a key's partition.

@@ -110,22 +110,28 @@ func (p *Producer) Send(ctx context.Context, record message.Record) error {
 
 // Produce sends records of one topic.
 func (p *Producer) Produce(ctx context.Context, records []message.Record) []error {
-	topic := records[0].Topic
-	if err := p.ready(ctx, topic); err != nil {
+	spans := startSends(records)
+	results := p.deliver(ctx, records)
+	sent := 0
+	for _, err := range results {
+		if err == nil {
+			sent++
+		}
+	}
+	metrics.Sent(ctx, records[0].Topic, sent)
+	endSends(spans, results)
+	return results
+}
+
+func (p *Producer) deliver(ctx context.Context, records []message.Record) []error {
+	if err := p.ready(ctx, records[0].Topic); err != nil {
 		return slices.Repeat([]error{err}, len(records))
 	}
 	results := p.produce(ctx, p.client, records)
-	sent := 0
 	for i, err := range results {
 		if isRefusal(err) {
 			results[i] = p.produceSolo(ctx, records[i])
 		}
-		if results[i] == nil {
-			sent++
-		}
-	}
-	if metrics.Sent.Enabled(ctx) {
-		metrics.Sent.Add(ctx, int64(sent), metrics.Topic(topic))
 	}
 	return results
 }

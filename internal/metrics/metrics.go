@@ -1,4 +1,4 @@
-// Package metrics names every instrument that counts events, in one place. They record
+// Package metrics names every instrument, in one place. They record
 // to OpenTelemetry's global provider, and cost next to nothing until one is set.
 package metrics
 
@@ -15,7 +15,7 @@ var meter = otel.Meter(tracing.Scope)
 // The instruments.
 var (
 	Consumed    = counter("messaging.client.consumed.messages", "Records taken from Kafka.")
-	Sent        = counter("messaging.client.sent.messages", "Records that Kafka acknowledged.")
+	sent        = counter("messaging.client.sent.messages", "Records that Kafka acknowledged.")
 	Duplicates  = counter("reprise.duplicates", "Messages that the inbox had seen, by action.")
 	Retries     = counter("reprise.retries", "Runs of a handler that will be repeated.")
 	DeadLetters = counter("reprise.dead_letters", "Messages sent to the dead-letter topic.")
@@ -31,7 +31,7 @@ var (
 
 // Topic labels a measurement with the topic that it concerns.
 func Topic(name string) metric.MeasurementOption {
-	return metric.WithAttributes(attribute.String("messaging.system", "kafka"), attribute.String("messaging.destination.name", name))
+	return metric.WithAttributes(tracing.System, tracing.Destination(name))
 }
 
 // Label labels a measurement with "reprise." + key.

@@ -1,10 +1,13 @@
-// Package tracing carries W3C trace context in record headers.
+// Package tracing carries W3C trace context in record headers, and names the attributes
+// that spans and metrics share.
 package tracing
 
 import (
 	"context"
 	"slices"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -15,6 +18,24 @@ import (
 const Scope = "github.com/reprise/reprise"
 
 const parentHeader = "traceparent"
+
+// System is the attribute that says Kafka.
+var System = attribute.String("messaging.system", "kafka")
+
+// Destination is the attribute that names a topic.
+func Destination(topic string) attribute.KeyValue {
+	return attribute.String("messaging.destination.name", topic)
+}
+
+// Operation is the attribute that names what was done to a message.
+func Operation(name string) attribute.KeyValue {
+	return attribute.String("messaging.operation.name", name)
+}
+
+var placeholder = otel.GetTracerProvider()
+
+// On reports whether the process has set a global tracer provider.
+func On() bool { return otel.GetTracerProvider() != placeholder }
 
 // Extract returns ctx with the trace that headers name, if they name one.
 func Extract(ctx context.Context, headers message.Headers) context.Context {

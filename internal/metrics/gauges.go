@@ -1,0 +1,70 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/reprise/reprise/internal/tracing"
+)
+
+var (
+	ready       = gauge("reprise.ready", "{worker}", "1 if this worker can take messages.")
+	leader      = gauge("reprise.leader", "{worker}", "1 if this worker is its service's leader.")
+	held        = gauge("reprise.consumer.held", "{message}", "Records that were fetched and are not finished.")
+	lag         = gauge("reprise.consumer.lag", "{message}", "Records that the service has yet to commit.")
+	outstanding = gauge("reprise.outbox.outstanding", "{message}", "Posts that were never sent, or have a replay pending.")
+	parked      = gauge("reprise.outbox.parked", "{message}", "Posts that the broker refused, and that wait to be released.")
+	oldest      = gauge("reprise.outbox.oldest_unsent_age", "s", "Age of the oldest post that was never sent, or 0.")
+)
+
+// State is a worker at one moment. Lag and Outbox are nil where they are not known.
+type State struct {
+	Ready, Leading bool
+	Held           int
+	Lag            map[string]int64
+	Outbox         *Outbox
+}
+
+// Outbox is what a service has yet to get to the broker.
+type Outbox struct {
+	Outstanding, Parked int
+	OldestUnsent        time.Duration
+}
+
+// Observe reports a worker's state at each collection, until stop is called. state must not block.
+func Observe(service string, state func() State) (stop func()) {
+	group := attribute.String("messaging.consumer.group.name", service)
+	registration, err := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
+		now, labels := state(), metric.WithAttributes(group)
+		observer.ObserveInt64(ready, oneIf(now.Ready), labels)
+		observer.ObserveInt64(leader, oneIf(now.Leading), labels)
+		observer.ObserveInt64(held, int64(now.Held), labels)
+		for topic, records := range now.Lag {
+			observer.ObserveInt64(lag, records, metric.WithAttributes(group, tracing.Destination(topic)))
+		}
+		if box := now.Outbox; box != nil {
+			observer.ObserveInt64(outstanding, int64(box.Outstanding), labels)
+			observer.ObserveInt64(parked, int64(box.Parked), labels)
+			observer.ObserveInt64(oldest, int64(box.OldestUnsent/time.Second), labels)
+		}
+		return nil
+	}, ready, leader, held, lag, outstanding, parked, oldest)
+	if handled(registration, err) == nil {
+		return func() {}
+	}
+	return func() { handled(registration, registration.Unregister()) }
+}
+
+func gauge(name, unit, description string) metric.Int64ObservableGauge {
+	return handled(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
