@@ -32,8 +32,8 @@ type loan struct {
 	mu sync.Mutex
 	// trouble is the first transient error, which the borrower may have swallowed.
 	trouble error
-	// open are the results that would keep the connection from its next statement.
-	open []*sql.Rows
+	// closers close the results that would keep the connection from its next statement.
+	closers []func() error
 }
 
 func (d *Driver) lend(ctx context.Context, tx Querier) (*loan, error) {
@@ -73,14 +73,19 @@ func (l *loan) finish(ctx context.Context, stages []stage) error {
 
 func (l *loan) closeRows() (err error) {
 	l.mu.Lock()
-	open := l.open
-	l.open = nil
+	closers := l.closers
+	l.closers = nil
 	l.mu.Unlock()
-	for _, rows := range open {
-		err = errors.Join(err, l.note(rows.Close()))
-		_ = l.note(rows.Err()) // the borrower has had this one
+	for _, closeRows := range closers {
+		err = errors.Join(err, l.note(closeRows()))
 	}
 	return err
+}
+
+func (l *loan) closeLater(closeRows func() error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closers = append(l.closers, closeRows)
 }
 
 func (l *loan) note(err error) error {
@@ -113,13 +118,14 @@ func (l *loan) QueryContext(ctx context.Context, query string, args ...any) (*sq
 	if err := context.Cause(l.life); err != nil {
 		return nil, err
 	}
-	rows, err := l.tx.QueryContext(ctx, query, args...) //nolint:rowserrcheck // the borrower reads them
+	rows, err := l.tx.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, l.note(err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.open = append(l.open, rows)
+	l.closeLater(func() error {
+		_ = l.note(rows.Err()) // the borrower has had this one
+		return rows.Close()
+	})
 	return rows, nil
 }
 
@@ -131,13 +137,17 @@ func (l *loan) QueryRowContext(ctx context.Context, query string, args ...any) *
 	if err := row.Err(); err != nil {
 		return failedRow(l.note(err))
 	}
+	l.closeLater(func() error {
+		_ = l.note(row.Scan()) // nothing else closes a Row
+		return nil
+	})
 	return row
 }
 
 // failedRow returns a Row that holds err. Only a database can make a Row, so it asks one that cannot connect.
 func failedRow(err error) *sql.Row {
 	db := sql.OpenDB(unreachable{err})
-	defer db.Close() //nolint:errcheck // it never had a connection
+	defer db.Close()
 	return db.QueryRowContext(context.Background(), "")
 }
 

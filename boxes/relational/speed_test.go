@@ -1,6 +1,8 @@
 package relational_test
 
 import (
+	"database/sql"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,4 +29,37 @@ func BenchmarkHotPath(b *testing.B) {
 			b.ReportMetric(float64(b.N*boxes.MaxBatch)/b.Elapsed().Seconds(), "messages/s")
 		})
 	}
+}
+
+// BenchmarkTransactionAMessage is the usual inbox and outbox on the same tables:
+// a transaction for the entry and the post, then a mark, on 32 connections.
+func BenchmarkTransactionAMessage(b *testing.B) {
+	const connections = 32
+	s := onPostgres.site(b)
+	s.provision()
+	state, record := make([]byte, 150), make([]byte, 1200)
+	one := func(db *sql.DB) error {
+		id := boxes.NewPostID()
+		cause := boxes.DigestOf(id.String())
+		tx, err := db.Begin()
+		if err != nil {
+			return err
+		}
+		_, entryErr := tx.Exec("INSERT INTO reprise_inbox VALUES ($1, $2, $2, $2, $3, NULL, $2)", service, cause[:], state)
+		_, postErr := tx.Exec("INSERT INTO reprise_outbox VALUES ($1, $2, 'payments', $3, 0, 1, NULL, NULL, $4)", service, id[:], record, cause[:])
+		commitErr := tx.Commit()
+		_, err = db.Exec("UPDATE reprise_outbox SET version = 1, queue = NULL WHERE service = $1 AND id = $2", service, id[:])
+		return errors.Join(entryErr, postErr, commitErr, err)
+	}
+	require.NoError(b, withSQL(s.url, func(db *sql.DB) error {
+		db.SetMaxIdleConns(connections)
+		var group errgroup.Group
+		group.SetLimit(connections)
+		b.ResetTimer()
+		for range b.N {
+			group.Go(func() error { return one(db) })
+		}
+		return group.Wait()
+	}))
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
 }

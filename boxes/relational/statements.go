@@ -97,7 +97,7 @@ func collect[R any](ctx context.Context, db Querier, statement Statement, decode
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close() //nolint:errcheck // Err reports it
+	defer rows.Close()
 	var found []R
 	for rows.Next() {
 		row, err := decode(rows.Scan)

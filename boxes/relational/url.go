@@ -25,8 +25,8 @@ var DefaultHandlers = Handlers{Transactions: 16}
 // schemes, and moves the parameters that are Reprise's own from it into handlers.
 func ParseURL(text string, handlers *Handlers, schemes ...string) (*url.URL, error) {
 	address, err := url.Parse(strings.TrimSpace(text))
-	// The cause may quote the password. An "@" after the host is a password that ended the host early.
-	if err != nil || address.Fragment != "" || address.User == nil && address.Host != "" && strings.Contains(address.EscapedPath(), "@") {
+	// The cause is left out, since it may quote the password.
+	if err != nil || address.Fragment != "" || address.User == nil && cutShort(address) {
 		return nil, errors.New("the store URL is malformed: check its port, and percent-encode any of / ? # % in its password or path")
 	}
 	if !slices.Contains(schemes, address.Scheme) || address.Opaque != "" {
@@ -53,4 +53,10 @@ func ParseURL(text string, handlers *Handlers, schemes ...string) (*url.URL, err
 		return name == transactions || name == timeout
 	}), "&")
 	return address, nil
+}
+
+// cutShort reports whether a "/" or "?" in the password has passed for the end of the host.
+func cutShort(address *url.URL) bool {
+	firstName, _, _ := strings.Cut(address.RawQuery, "=")
+	return strings.Trim(address.Host, ".") != "" && strings.Contains(address.EscapedPath()+firstName, "@")
 }

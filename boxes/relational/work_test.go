@@ -2,6 +2,7 @@ package relational_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -46,10 +47,10 @@ func execute(statement string) func(context.Context, relational.Querier) error {
 
 // bothWays runs a handler whose writes are staged, and one whose writes are live, and gives each one's error.
 func (s site) bothWays(store *boxes.Store, write func(context.Context, relational.Querier) error) map[string]error {
-	staged := s.begin(store, "staged")
+	staged := s.begin(store, rand.Text())
 	require.NoError(s, relational.Stage(staged, write))
 	errs := map[string]error{"Stage": staged.commit()}
-	live := s.begin(store, "live")
+	live := s.begin(store, rand.Text())
 	require.NoError(s, inTx(s.Context(), live, write))
 	errs["Tx"] = live.commit()
 	return errs
@@ -113,14 +114,18 @@ func TestALiveTransactionOutlivesTheHandlersContextAndTakesStagesLast(t *testing
 
 func TestRowsLeftOpenDoNotBlockTheCommit(t *testing.T) {
 	on(t, sqlDatabases, func(s site) {
-		errs := s.bothWays(s.start(), func(ctx context.Context, tx relational.Querier) error {
-			rows, err := tx.QueryContext(ctx, "SELECT version FROM reprise_schema")
+		const query = "SELECT version FROM reprise_schema"
+		store, committed := s.start(), map[string]error{"Stage": nil, "Tx": nil}
+		assert.Equal(s, committed, s.bothWays(store, func(ctx context.Context, tx relational.Querier) error {
+			rows, err := tx.QueryContext(ctx, query)
 			if err != nil {
 				return err
 			}
 			return rows.Err()
-		})
-		assert.Equal(s, map[string]error{"Stage": nil, "Tx": nil}, errs)
+		}))
+		assert.Equal(s, committed, s.bothWays(store, func(ctx context.Context, tx relational.Querier) error {
+			return tx.QueryRowContext(ctx, query).Err()
+		}))
 	})
 }
 

@@ -64,7 +64,8 @@ func (dialect) Classify(err error) relational.Fault {
 	if !ok {
 		return relational.Foreign
 	}
-	if strings.HasPrefix(string(failure.SQLState[:]), "08") { // the connection
+	const packetTooLarge = 1153
+	if strings.HasPrefix(string(failure.SQLState[:]), "08") && failure.Number != packetTooLarge { // the connection
 		return relational.Unavailable
 	}
 	switch failure.Number {

@@ -83,7 +83,7 @@ func hostAndPort(address *url.URL) string {
 func largestPost(ctx context.Context, connector driver.Connector) (int, error) {
 	const statementText, leastPacket = 64 << 10, 4 << 20
 	db := sql.OpenDB(connector)
-	defer db.Close() //nolint:errcheck // it only read
+	defer db.Close()
 	var packet int
 	if err := db.QueryRowContext(ctx, "SELECT @@max_allowed_packet").Scan(&packet); err != nil {
 		return 0, fmt.Errorf("connecting to MySQL: %w", err)

@@ -105,6 +105,9 @@ func (dialect) Classify(err error) relational.Fault {
 		return relational.Duplicate
 	case is("40001", "40P01", "55P03"): // serialization, deadlock, lock time-out
 		return relational.Contended
+	case is("08P01"), // a malformed statement
+		is("42501") && failure.Routine == "ExecWithCheckOptions": // a row that a security policy forbids
+		return relational.Rejected
 	case is("08", "28", "53", "57P", "58"), // connection, login, resources, shutdown, system
 		is("25006", "40003", "42501"): // read-only, result unknown, privilege
 		return relational.Unavailable

@@ -8,6 +8,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,16 +23,9 @@ import (
 // Open is the [boxes.Opener] for postgres:// and postgresql:// URLs, as libpq reads them.
 func Open(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
 	handlers := relational.DefaultHandlers
-	address, err := relational.ParseURL(location.URL, &handlers, "postgres", "postgresql")
+	config, err := parse(location.URL, &handlers)
 	if err != nil {
 		return nil, err
-	}
-	config, err := pgx.ParseConfig(address.String())
-	if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		parse.ConnString = "postgres://…" // its own masking is only a best effort
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the store URL: %w", err)
 	}
 	// A prepared statement keeps the plan that suited its table when that was empty.
 	// This mode plans every time, for the table's real size, in one round trip.
@@ -50,6 +45,33 @@ func Open(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
 		MaxPost:   relational.MaxPost,
 		Handlers:  handlers,
 	})
+}
+
+// urlParts sets the hosts apart: libpq allows lists and socket paths there, and net/url does not.
+var urlParts = regexp.MustCompile(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)(.*)$`)
+
+func parse(text string, handlers *relational.Handlers) (*pgx.ConnConfig, error) {
+	const placeholder = "hosts"
+	var hosts string
+	if parts := urlParts.FindStringSubmatch(strings.TrimSpace(text)); parts != nil {
+		text, hosts = parts[1]+placeholder+parts[3], parts[2]
+	}
+	address, err := relational.ParseURL(text, handlers, "postgres", "postgresql")
+	if err != nil {
+		return nil, err
+	}
+	parts := urlParts.FindStringSubmatch(address.String())
+	if parts == nil {
+		return nil, errors.New("the store URL must start with postgres://")
+	}
+	config, err := pgx.ParseConfig(parts[1] + hosts + parts[3])
+	if failure, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		failure.ConnString = "postgres://…" // its own masking is only a best effort
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the store URL: %w", err)
+	}
+	return config, nil
 }
 
 // makeDurable overrules a URL, role or server that would acknowledge a commit

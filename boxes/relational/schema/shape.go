@@ -49,7 +49,7 @@ func read(ctx context.Context, store Inspector) (shape Shape, err error) {
 	if shape.parts, err = store.Parts(ctx); err != nil || !shape.HasTable(Ledger) {
 		return shape, err
 	}
-	if shape.versions, err = store.Versions(ctx); err != nil {
+	if shape.versions, err = store.Versions(ctx); err != nil || len(shape.versions) == 0 {
 		return shape, err
 	}
 	// Another process may be installing. Reading again means that the parts are never older than the ledger.

@@ -3,7 +3,7 @@ package spanner
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	client "cloud.google.com/go/spanner"
 	"golang.org/x/sync/errgroup"
@@ -148,17 +148,14 @@ func (d *Driver) commitWork(ctx context.Context, change boxes.Change) error {
 		options := client.TransactionOptions{BeginTransactionOption: client.ExplicitBeginTransaction}
 		_, err = d.client.ReadWriteTransactionWithOptions(ctx, body, options)
 	}
-	// Mutations are checked only at the commit.
-	switch code := codeOf(err); {
-	case bodyErr != nil:
-		return err
-	case code == codes.AlreadyExists, code == codes.FailedPrecondition, code == codes.InvalidArgument, code == codes.OutOfRange,
-		code == codes.NotFound && !strings.Contains(err.Error(), "Session not found"):
+	if bodyErr == nil && slices.Contains(rejections, codeOf(err)) {
 		return fmt.Errorf("%w: %w", boxes.ErrRefused, err)
-	default:
-		return err
 	}
+	return err
 }
+
+// rejections are how a commit answers a bad mutation, which nothing checks sooner.
+var rejections = []codes.Code{codes.AlreadyExists, codes.NotFound, codes.FailedPrecondition, codes.InvalidArgument, codes.OutOfRange}
 
 func (d *Driver) runStages(ctx context.Context, tx *client.ReadWriteTransaction, stages []stage) error {
 	for _, write := range stages {

@@ -90,12 +90,20 @@ func (*Driver) Transient(err error) bool {
 	}
 }
 
+// lostTransaction matches errors that mean an abort, but share their codes with broken constraints.
+var lostTransaction = regexp.MustCompile(`(Session|Transaction) not found|Invalid transaction ID|invalidated by a later transaction`)
+
 // codeOf is OK for an error that is not from Spanner, as another gRPC service's may be.
 func codeOf(err error) codes.Code {
-	if failure, ok := errors.AsType[*client.Error](err); ok { //nolint:staticcheck // nothing else tells whose error it is
-		return client.ErrCode(failure)
+	failure, ok := errors.AsType[*client.Error](err) //nolint:staticcheck // nothing else tells whose error it is
+	if !ok {
+		return codes.OK
 	}
-	return codes.OK
+	code := client.ErrCode(failure)
+	if (code == codes.NotFound || code == codes.FailedPrecondition) && lostTransaction.MatchString(client.ErrDesc(failure)) {
+		return codes.Aborted
+	}
+	return code
 }
 
 // Close closes the client.

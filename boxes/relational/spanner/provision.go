@@ -82,7 +82,7 @@ func (d *Driver) execute(ctx context.Context, statements []string) error {
 	if err != nil {
 		return err
 	}
-	defer admin.Close() //nolint:errcheck // the operation has reported its result
+	defer admin.Close()
 	operation, err := admin.UpdateDatabaseDdl(ctx, &databasepb.UpdateDatabaseDdlRequest{Database: d.client.DatabaseName(), Statements: statements})
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func (dialect) Write(ctx context.Context, db relational.Querier, verb relational
 	if err != nil {
 		return 0, err
 	}
-	defer statement.Close() //nolint:errcheck // each run has reported its error
+	defer statement.Close()
 	// The write lock is held, so no row waits. Watching the context for each would cost a goroutine.
 	brief := context.WithoutCancel(ctx)
 	var changed int64

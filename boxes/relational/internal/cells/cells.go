@@ -92,7 +92,7 @@ func ToPost(table schema.Table) Decoder[boxes.OutboxRow] {
 		copy(row.ID[:], id)
 		copy(row.Causation[:], causation)
 		if queue != nil {
-			row.Queue = boxes.Queue(*queue) //nolint:gosec // only a Queue is ever stored
+			row.Queue = boxes.Queue(*queue) // only a Queue is ever stored
 		}
 		row.Expires = instant(expires)
 		return row, err

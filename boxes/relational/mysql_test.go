@@ -1,0 +1,48 @@
+package relational_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/relational"
+)
+
+func TestMySQLOverrulesUnsafeParameters(t *testing.T) {
+	s := onMySQL.site(t)
+	unsafe := s.with("autocommit=0&clientFoundRows=true&sql_log_bin=0&transaction_isolation=%27READ-UNCOMMITTED%27")
+	store := unsafe.start()
+	assert.Equal(t, []string{"format"}, s.read("SELECT kind FROM reprise_notes"), "a lone write must commit")
+
+	driver, row := unsafe.connect(), boxes.InboxRow{Token: boxes.NewToken()}
+	for _, want := range [][]boxes.InboxRow{nil, {row}} {
+		found, err := driver.Claim(t.Context(), []boxes.InboxRow{row})
+		require.NoError(t, err)
+		assert.Equal(t, want, found)
+	}
+
+	tx, err := relational.Tx(t.Context(), s.begin(store, "order-1"))
+	require.NoError(t, err)
+	settings, err := relational.Strings(t.Context(), tx, "SELECT CONCAT(@@sql_log_bin, ' ', @@transaction_isolation)")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"1 READ-COMMITTED"}, settings)
+}
+
+func TestMySQLKeepsWithinItsPacket(t *testing.T) {
+	s := onMySQL.site(t)
+	var packet int
+	_, err := fmt.Sscan(s.read("SELECT @@max_allowed_packet")[0], &packet)
+	require.NoError(t, err)
+	driver := s.provision()
+	assert.ErrorContains(t, driver.Admit([]int{packet / 2}, nil), "over this store's limit")
+
+	// Escaping doubles a zero byte, so together these pass the packet's size.
+	const size = 1 << 20
+	count := packet/2/size + 1
+	_, err = handle(t.Context(), driver, count, size)
+	require.NoError(t, err)
+	assert.Len(t, s.read(fmt.Sprint("SELECT topic FROM reprise_outbox WHERE LENGTH(record) = ", size)), count)
+}
