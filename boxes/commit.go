@@ -24,9 +24,11 @@ func (s *Store) commit(ctx context.Context, change Change) error {
 		return nil
 	}
 	live := change.Work != nil && change.Work.Live()
+	// Work with no row beside it cannot be settled, so a neighbour's fault must not make it go again.
+	traceless := change.Entry == nil && change.Posts == nil
 	backoff := outageBackoff()
 	for try := 0; ; try++ {
-		err := s.offer(ctx, change, live || try >= groupedTries)
+		err := s.offer(ctx, change, live || traceless || try >= groupedTries)
 		if err == nil {
 			return nil
 		}
@@ -100,14 +102,10 @@ func (s *Store) applied(ctx context.Context, change Change) (bool, error) {
 }
 
 func (c Change) key() EntryKey {
-	switch {
-	case c.Entry != nil:
-		return c.Entry.Key
-	case c.Posts != nil:
+	if c.Entry == nil {
 		return EntryKey{Message: Digest(c.Posts[0].ID)}
-	default:
-		return EntryKey{Message: Digest(NewPostID())}
 	}
+	return c.Entry.Key
 }
 
 func (c Change) size() (bytes int) {

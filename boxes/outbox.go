@@ -82,6 +82,12 @@ func (s *Store) updateBatch(ctx context.Context, updates []Update) ([]struct{}, 
 // Unsent returns the posts of a done entry that were never sent, for its record's redelivery to send.
 func (s *Store) Unsent(ctx context.Context, entry *Entry) ([]Post, error) {
 	posts, err := s.Posts(ctx, entry.Posts)
+	// On DynamoDB, reads during a commit can see its entry an instant before its posts.
+	for backoff := outageBackoff(); err == nil && len(posts) < len(entry.Posts) && time.Since(entry.Time()).Abs() < callTimeout; {
+		if err = backoff.Wait(ctx); err == nil {
+			posts, err = s.Posts(ctx, entry.Posts)
+		}
+	}
 	return slices.DeleteFunc(posts, func(post Post) bool { return post.Sent() || post.Parked() }), err
 }
 

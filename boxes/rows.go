@@ -84,4 +84,4 @@ type Note struct {
 }
 
 // MaxNote is the largest value of a note, in bytes.
-const MaxNote = 300 << 10
+const MaxNote = 256 << 10

@@ -156,7 +156,7 @@ func (c *Consumer) poll(ctx context.Context) {
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
 		if len(fetched.Records) > 0 {
 			c.partition(ctx, partitionID{fetched.Topic, fetched.Partition}).add(fetched.Records)
-			metrics.Consumed.Add(ctx, int64(len(fetched.Records)), metrics.Topic(fetched.Topic))
+			metrics.Polled(ctx, fetched.Topic, len(fetched.Records))
 		}
 	})
 	c.regulate()

@@ -79,17 +79,17 @@ type outage struct {
 }
 
 func (r *route) handle(ctx context.Context, req *Request[[]byte]) error {
-	lastOutage := &req.task.lastOutage
-	began, othersWell := time.Now(), r.health.wellSince(*lastOutage)
+	last := &req.task.setback
+	began, othersWell := time.Now(), r.health.wellSince(*last)
 	answer, err := r.exchange(ctx, req)
 	if down, ok := errors.AsType[outage](err); ok {
-		*lastOutage = r.health.failed(*lastOutage)
+		*last = r.health.failed(*last)
 		return direct(directive{error: down.error, free: !othersWell, after: down.after})
 	}
 	if err != nil {
 		return err
 	}
-	r.health.answered(began, *lastOutage)
+	r.health.answered(began, *last)
 	drafts, err := parseAnswer(answer)
 	if err != nil {
 		return fmt.Errorf("the HTTP handler's answer must be empty, {} or {\"messages\": [...]}: %w", err)

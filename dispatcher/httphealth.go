@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// calmAnswers is how many clean answers in a row show that a route's troubles are over.
+// calmAnswers is how many good answers in a row show that a route's troubles are over.
 const calmAnswers = 20
 
 // routeHealth tells a message that the route cannot take from a route that is down or
@@ -14,38 +14,46 @@ type routeHealth struct {
 	mu sync.Mutex
 	// lastGood is when the latest request began that was answered well at its first try.
 	lastGood time.Time
+	// balance is such answers, less failures.
+	balance int
 	// lastTrouble is when a message last failed for the first time, or passed after failing.
 	// Either shows that failures are not down to a few bad messages.
-	lastTrouble time.Time
-	goodSince   int
+	lastTrouble      time.Time
+	goodSinceTrouble int
 }
 
-func (h *routeHealth) wellSince(lastOutage time.Time) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return !lastOutage.IsZero() && h.lastGood.After(lastOutage) &&
-		(!h.lastTrouble.After(lastOutage) || h.goodSince >= calmAnswers)
+// setback is a message's last failure, and the route's balance then. It is zero before the first.
+type setback struct {
+	at      time.Time
+	balance int
 }
 
-func (h *routeHealth) answered(began, lastOutage time.Time) {
+func (h *routeHealth) wellSince(last setback) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !lastOutage.IsZero() {
-		h.lastTrouble, h.goodSince = time.Now(), 0
+	calm := !h.lastTrouble.After(last.at) || h.goodSinceTrouble >= calmAnswers
+	return !last.at.IsZero() && h.lastGood.After(last.at) && h.balance >= last.balance && calm
+}
+
+func (h *routeHealth) answered(began time.Time, last setback) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !last.at.IsZero() {
+		h.lastTrouble, h.goodSinceTrouble = time.Now(), 0
 		return
 	}
-	if h.goodSince++; began.After(h.lastGood) {
+	h.balance++
+	if h.goodSinceTrouble++; began.After(h.lastGood) {
 		h.lastGood = began
 	}
 }
 
-// failed returns the time of the failure.
-func (h *routeHealth) failed(lastOutage time.Time) time.Time {
+func (h *routeHealth) failed(last setback) setback {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()
-	if lastOutage.IsZero() {
-		h.lastTrouble, h.goodSince = now, 0
+	if h.balance--; last.at.IsZero() {
+		h.lastTrouble, h.goodSinceTrouble = now, 0
 	}
-	return now
+	return setback{now, h.balance}
 }

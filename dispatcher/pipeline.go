@@ -81,9 +81,7 @@ func (t *Task) run(ctx context.Context, unit *boxes.Unit) error {
 
 	began := time.Now()
 	err := h.pipeline(ctx, call)
-	if metrics.HandlerTime.Enabled(ctx) {
-		metrics.HandlerTime.Record(ctx, time.Since(began).Seconds(), metrics.Topic(h.topic), metrics.Label("handler", h.name))
-	}
+	metrics.Processed(ctx, h.topic, h.name, time.Since(began), err)
 	if !watchdog.Stop() {
 		t.dispatcher.hung.Add(-1)
 	}

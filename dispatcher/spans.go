@@ -36,15 +36,15 @@ func (t *Task) startSpan(ctx context.Context, began time.Time) (context.Context,
 		return ctx, span
 	}
 	span.SetAttributes(
-		attribute.String("messaging.operation.name", "process"),
+		tracing.Operation("process"),
 		attribute.String("messaging.operation.type", "process"),
-		attribute.String("messaging.destination.name", msg.Topic),
+		tracing.Destination(msg.Topic),
 		attribute.String("messaging.message.id", text.Printable(msg.ID)),
 		attribute.String("reprise.handler", t.handler.name),
 	)
 	if t.fromKafka() {
 		span.SetAttributes(
-			attribute.String("messaging.system", "kafka"),
+			tracing.System,
 			attribute.String("messaging.consumer.group.name", t.dispatcher.store.Service()),
 			attribute.String("messaging.destination.partition.id", strconv.Itoa(int(msg.Position.Partition))),
 			attribute.Int64("messaging.kafka.offset", msg.Position.Offset),

@@ -29,8 +29,8 @@ type Task struct {
 	// claim and lastRun outlive a try that ends in Dead.
 	claim   *boxes.Claim
 	lastRun boxes.Run
-	// lastOutage is when an HTTP route last failed this message in the way of an outage.
-	lastOutage time.Time
+	// setback is for an HTTP route to remember this message by.
+	setback setback
 }
 
 // Handler is the name of the task's handler.

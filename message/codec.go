@@ -48,7 +48,8 @@ func discreet(err error) error {
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(wrong.Value, " ")
-		return fmt.Errorf("the JSON %s that ends at byte %d does not fit field %q, of type %s", kind, wrong.Offset, wrong.Field, wrong.Type)
+		// Not the field's path, which holds the keys of maps.
+		return fmt.Errorf("the JSON %s near byte %d does not fit a field of type %s", kind, wrong.Offset, wrong.Type)
 	}
 	return withheld{err}
 }

@@ -1,0 +1,43 @@
+package consumer
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Offsets have gaps, as compaction and aborted transactions leave them, and finish in any order.
+func TestTheCommittableOffsetNeverPassesAnUnfinishedRecord(t *testing.T) {
+	type open struct {
+		receipt *receipt
+		offset  int64
+	}
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var l ledger
+		var unfinished []open
+		var seen []int64
+		for next := random.Int64N(1000); len(seen) < 100 || len(unfinished) > 0; {
+			if len(seen) < 100 && (len(unfinished) == 0 || random.IntN(2) == 0) {
+				next += 1 + random.Int64N(3)
+				unfinished, seen = append(unfinished, open{new(receipt), next}), append(seen, next)
+				l.open(unfinished[len(unfinished)-1].receipt, 0, next)
+			} else {
+				i := random.IntN(len(unfinished))
+				l.finish(unfinished[i].receipt)
+				unfinished = slices.Delete(unfinished, i, i+1)
+			}
+
+			committable, ok := l.committable()
+			require.True(t, ok)
+			redelivered, _ := slices.BinarySearch(seen, committable.Offset)
+			if len(unfinished) == 0 {
+				require.Len(t, seen, redelivered, "seed %d", seed)
+			} else {
+				require.Equal(t, unfinished[0].offset, seen[redelivered], "seed %d", seed)
+			}
+		}
+	}
+}

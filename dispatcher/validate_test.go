@@ -1,0 +1,130 @@
+package dispatcher_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/memory"
+	"github.com/reprise/reprise/dispatcher"
+	"github.com/reprise/reprise/message"
+)
+
+// roleless hides the memory driver's optional roles.
+type roleless struct{ boxes.Driver }
+
+func openRoleless(ctx context.Context, location boxes.Location) (boxes.Driver, error) {
+	driver, err := memory.Open(ctx, location)
+	return roleless{driver}, err
+}
+
+// schema is a store whose probe gives what the test says.
+type schema struct {
+	boxes.Driver
+	boxes.CausationTracker
+	tracking boxes.Tracking
+	err      error
+	// olderRows stores entries as if they had been written before a migration.
+	olderRows bool
+}
+
+func (s *schema) open(ctx context.Context, location boxes.Location) (driver boxes.Driver, err error) {
+	s.Driver, err = memory.Open(ctx, location)
+	s.CausationTracker, _ = s.Driver.(boxes.CausationTracker)
+	return s, err
+}
+
+func (s *schema) ProbeCausation(context.Context) (boxes.Tracking, error) { return s.tracking, s.err }
+
+func (s *schema) Commit(ctx context.Context, changes []boxes.Change) error {
+	if s.olderRows {
+		changes[0].Entry.Causation = boxes.Digest{}
+	}
+	return s.Driver.Commit(ctx, changes)
+}
+
+func build(t *testing.T, open boxes.Opener, parts ...dispatcher.Part) *dispatcher.Dispatcher {
+	store, err := boxes.Open(t.Context(), open, memory.URL, boxes.Options{Service: "shop"})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, store.Close()) })
+	return dispatcher.New(store, parts...)
+}
+
+func TestWhatReplayNeedsIsValidated(t *testing.T) {
+	const none = dispatcher.Severity("")
+	for name, c := range map[string]struct {
+		open            boxes.Opener
+		option          dispatcher.Option
+		says            string
+		replay, follows dispatcher.Severity
+	}{
+		"capable store": {memory.Open, nil, "", none, none},
+		"no role":       {openRoleless, nil, "does not track", dispatcher.Error, dispatcher.Warning},
+		"old inbox":     {(&schema{tracking: boxes.Tracking{Outbox: true, Lacks: "no column"}}).open, nil, "no column", dispatcher.Warning, dispatcher.Warning},
+		"old outbox":    {(&schema{tracking: boxes.Tracking{Inbox: true, Lacks: "no index"}}).open, nil, "no index", dispatcher.Warning, dispatcher.Warning},
+		"failing probe": {(&schema{err: errBroken}).open, nil, "probe", dispatcher.Warning, dispatcher.Warning},
+		"no outbox":     {memory.Open, dispatcher.WithoutOutbox(), "no outbox", dispatcher.Warning, none},
+		"no inbox":      {memory.Open, dispatcher.WithoutInbox(), "no inbox", dispatcher.Error, none},
+		"record only":   {memory.Open, dispatcher.RecordOnly(), "only records", dispatcher.Warning, none},
+	} {
+		for action, want := range map[dispatcher.Action]dispatcher.Severity{
+			dispatcher.Replay: c.replay, dispatcher.Follow: c.follows, dispatcher.Warn: none, dispatcher.Throw: none,
+		} {
+			t.Run(name+"/"+action.String(), func(t *testing.T) {
+				options := []dispatcher.Option{dispatcher.OnDuplicate(action)}
+				if c.option != nil {
+					options = append(options, c.option)
+				}
+				findings := build(t, c.open, payHandler(options...)).Validate(t.Context())
+				if want == none {
+					assert.Empty(t, findings)
+					return
+				}
+				require.Len(t, findings, 1)
+				assert.Equal(t, want, findings[0].Severity)
+				assert.Contains(t, findings[0].Problem, c.says)
+				assert.NotEmpty(t, findings[0].Fix)
+			})
+		}
+	}
+}
+
+func TestAGlobalReplayIsValidatedExceptForHandlersThatOptOut(t *testing.T) {
+	findings := build(t, openRoleless, dispatcher.OnDuplicate(dispatcher.Replay),
+		payHandler(), dispatcher.Handle("out", shipments, forward, dispatcher.WithoutInbox())).Validate(t.Context())
+	require.Len(t, findings, 1)
+	assert.ErrorContains(t, findings.Err(), `handler "pay"`)
+}
+
+func TestFaultyDeclarationsAreAllReported(t *testing.T) {
+	findings := build(t, memory.Open,
+		payHandler(), dispatcher.Handle("second", payments, forward), dispatcher.Handle("pay", shipments, forward),
+		dispatcher.Handle("", message.Topic[Pay]("no good"), forward, dispatcher.MaxAttempts(0)),
+		dispatcher.Route("hooks", dispatcher.Endpoint{URL: "ftp://user:secret@host"}),
+		dispatcher.Handle("backstop", paid, forward, dispatcher.Use(dispatcher.CircuitBreaker(1, time.Second), dispatcher.Fallback(nil))),
+	).Validate(t.Context())
+	for _, problem := range []string{"a command has one handler", "two handlers have this name", "not a topic name", "give it a name", "never run", "its URL"} {
+		assert.ErrorContains(t, findings.Err(), problem)
+	}
+	assert.NotContains(t, findings.Err().Error(), "secret")
+	assert.Contains(t, findings[len(findings)-1].Fix, "Fallback before CircuitBreaker")
+}
+
+func TestAHandlerNameThatHasGoneIsWarnedOfUntilItIsRetired(t *testing.T) {
+	database := memory.New()
+	require.NoError(t, build(t, database.Open, payHandler()).RecordNames(t.Context(), nil))
+	renamed := build(t, database.Open, dispatcher.Handle("charge", payments, forward))
+	findings, err := renamed.ValidateNames(t.Context(), nil)
+	require.NoError(t, err)
+	require.Len(t, findings, 1)
+	assert.Equal(t, `handler "pay"`, findings[0].Subject)
+
+	require.NoError(t, renamed.RecordNames(t.Context(), []string{"pay"}))
+	findings, err = renamed.ValidateNames(t.Context(), nil)
+	require.NoError(t, err)
+	assert.Empty(t, findings)
+}

@@ -1,0 +1,91 @@
+package sweeper_test
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/memory"
+	"github.com/reprise/reprise/internal/faults"
+	"github.com/reprise/reprise/sweeper"
+)
+
+const ttl = boxes.DefaultLeaseTTL
+
+var quiet = slog.New(slog.DiscardHandler)
+
+type candidate struct {
+	store   *boxes.Store
+	faults  *faults.Injector
+	leading atomic.Bool
+	stop    func()
+}
+
+// stand runs for leader. leaders counts the service's leaders at any instant.
+func stand(t *testing.T, database *memory.Database, service string, leaders *atomic.Int64) *candidate {
+	c := &candidate{faults: &faults.Injector{Opener: database.Open}}
+	var err error
+	c.store, err = boxes.Open(t.Context(), c.faults.Open, memory.URL, boxes.Options{Service: service, Logger: quiet})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	c.stop = func() {
+		cancel()
+		synctest.Wait()
+		assert.NoError(t, c.store.Close())
+	}
+	t.Cleanup(c.stop)
+	go func() {
+		assert.NoError(t, sweeper.Lead(ctx, c.store, func(ctx context.Context) error {
+			assert.EqualValues(t, 1, leaders.Add(1), "two lead at once")
+			c.leading.Store(true)
+			<-ctx.Done()
+			c.leading.Store(false)
+			leaders.Add(-1)
+			return ctx.Err()
+		}))
+	}()
+	synctest.Wait()
+	return c
+}
+
+func TestAfterAThousandRenewalsADeadLeaderIsReplacedWithinATTLAndARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		database := memory.New()
+		var shops, warehouses atomic.Int64
+		first := stand(t, database, "shop", &shops)
+		time.Sleep(time.Second)
+		second, other := stand(t, database, "shop", &shops), stand(t, database, "warehouse", &warehouses)
+		time.Sleep(200 * ttl)
+		require.Equal(t, []bool{true, false, true}, []bool{first.leading.Load(), second.leading.Load(), other.leading.Load()})
+
+		first.faults.Set(faults.Down)
+		time.Sleep(ttl + ttl/5)
+		require.Equal(t, []bool{false, true}, []bool{first.leading.Load(), second.leading.Load()})
+
+		first.faults.Set(nil)
+		time.Sleep(ttl)
+		require.True(t, second.leading.Load(), "the old leader does not take the lead back")
+		second.stop()
+		time.Sleep(ttl / 4)
+		assert.True(t, first.leading.Load(), "a leader that stops is not waited for")
+	})
+}
+
+func TestALoneLeaderStepsDownInAnOutageAndLeadsAgainAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		only := stand(t, memory.New(), "shop", new(atomic.Int64))
+		only.faults.Set(faults.Down)
+		time.Sleep(2 * ttl)
+		require.False(t, only.leading.Load())
+		only.faults.Set(nil)
+		time.Sleep(ttl / 2)
+		assert.True(t, only.leading.Load())
+	})
+}

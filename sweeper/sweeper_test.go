@@ -1,0 +1,234 @@
+package sweeper_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/boxes/memory"
+	"github.com/reprise/reprise/internal/faults"
+	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/sweeper"
+)
+
+const (
+	interval = time.Minute
+	grace    = 8 * interval
+)
+
+// swept is a running sweeper, in a bubble's time.
+type swept struct {
+	t        *testing.T
+	database *memory.Database
+	driver   boxes.Driver
+	faults   *faults.Injector
+	store    *boxes.Store
+
+	mu   sync.Mutex
+	down map[string]bool
+	sent map[string][]string
+}
+
+func inBubble(t *testing.T, test func(*testing.T, *swept)) {
+	synctest.Test(t, func(t *testing.T) {
+		// Post ids never run backwards, so bring the bubble's clock up to theirs.
+		time.Sleep(time.Until(boxes.NewPostID().Time()))
+		s := &swept{t: t, database: memory.New(), down: map[string]bool{}, sent: map[string][]string{}}
+		s.faults = &faults.Injector{Opener: s.database.Open}
+		var err error
+		s.driver, err = s.faults.Open(t.Context(), boxes.Location{URL: memory.URL, Service: "shop"})
+		require.NoError(t, err)
+		var sweeping *sweeper.Sweeper
+		s.store = boxes.New(s.driver, boxes.Options{Service: "shop", Producer: s, Logger: quiet, Wake: func(ids []boxes.PostID) { sweeping.Wake(ids) }})
+		sweeping = sweeper.New(sweeper.Config{Store: s.store, Logger: quiet, Interval: interval, OrphanGrace: grace})
+		go sweeping.Run(t.Context())
+		t.Cleanup(func() { assert.NoError(t, s.store.Close()) })
+		synctest.Wait()
+		test(t, s)
+	})
+}
+
+func (s *swept) Produce(_ context.Context, records []message.Record) []error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	topic := records[0].Topic
+	if s.down[topic] {
+		return slices.Repeat([]error{errors.New("down")}, len(records))
+	}
+	for _, record := range records {
+		s.sent[topic] = append(s.sent[topic], string(record.Value))
+	}
+	return make([]error, len(records))
+}
+
+func (*swept) Compacted(context.Context, string) (bool, error) { return false, nil }
+
+func (s *swept) setDown(topic string, down bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.down[topic] = down
+}
+
+// after returns what a topic has been sent once d has passed.
+func (s *swept) after(d time.Duration, topic string) []string {
+	time.Sleep(d)
+	synctest.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.sent[topic])
+}
+
+// apart is another process of the service, which cannot wake the sweeper.
+func (s *swept) apart() *boxes.Store {
+	store, err := boxes.Open(s.t.Context(), s.database.Open, memory.URL, boxes.Options{Service: "shop"})
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { assert.NoError(s.t, store.Close()) })
+	return store
+}
+
+func draft(topic, body string) message.Draft {
+	return message.Draft{Topic: topic, Key: []byte("key"), Body: []byte(body)}
+}
+
+func (s *swept) deposit(store *boxes.Store, topic string, bodies ...string) {
+	for _, body := range bodies {
+		_, err := store.Deposit(s.t.Context(), draft(topic, body))
+		require.NoError(s.t, err)
+	}
+}
+
+// begin deposits in a transaction that commits at the returned call, with its id moved by skew.
+func (s *swept) begin(store *boxes.Store, body string, skew time.Duration) (commit func()) {
+	var change boxes.Change
+	_, err := store.DepositWith(s.t.Context(), []message.Draft{draft("out", body)}, func(rows []boxes.OutboxRow) error {
+		if change.Posts = rows; skew != 0 {
+			at := boxes.PostIDAt(time.Now().Add(skew))
+			copy(rows[0].ID[:6], at[:])
+		}
+		return nil
+	})
+	require.NoError(s.t, err)
+	return func() { require.NoError(s.t, s.driver.Commit(s.t.Context(), []boxes.Change{change})) }
+}
+
+func numbers(n int) (texts []string) {
+	for i := range n {
+		texts = append(texts, strconv.Itoa(i+1))
+	}
+	return texts
+}
+
+func TestDepositsOfOneKeyKeepTheirOrderThroughABrokerOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		s.setDown("out", true)
+		s.deposit(s.apart(), "out", numbers(1200)...)
+		require.Empty(t, s.after(2*interval, "out"))
+		s.setDown("out", false)
+		s.deposit(s.store, "out", "1201")
+		assert.Equal(t, numbers(1201), s.after(5*time.Second, "out"))
+	})
+}
+
+func TestADepositThatCommitsLateIsSentWhateverItsClockSays(t *testing.T) {
+	for _, skew := range []time.Duration{0, -30 * time.Second, time.Hour} {
+		inBubble(t, func(t *testing.T, s *swept) {
+			commit := s.begin(s.apart(), "A", skew)
+			s.deposit(s.store, "out", "B")
+			require.Equal(t, []string{"B"}, s.after(0, "out"))
+			commit()
+			assert.Equal(t, []string{"B", "A"}, s.after(interval, "out"))
+		})
+	}
+}
+
+func TestADepositInATransactionIsSentSoonAfterItsCommit(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		commit := s.begin(s.store, "A", 0)
+		require.Empty(t, s.after(20*time.Millisecond, "out"))
+		commit()
+		assert.Equal(t, []string{"A"}, s.after(25*time.Millisecond, "out"))
+	})
+}
+
+func TestAFailingTopicHoldsBackNoOther(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		s.setDown("missing", true)
+		s.deposit(s.store, "missing", numbers(1500)...)
+		s.deposit(s.store, "healthy", "1")
+		require.Equal(t, numbers(1), s.after(time.Second, "healthy"))
+
+		var read atomic.Int64
+		s.faults.Set(faults.On(func(call faults.Call) error { read.Add(int64(call.Size)); return call.Do() }, "Posts"))
+		s.deposit(s.store, "healthy", "2")
+		require.Equal(t, numbers(2), s.after(0, "healthy"))
+		assert.Less(t, read.Load(), int64(100), "the stuck backlog is not read again")
+
+		s.setDown("missing", false)
+		assert.Equal(t, numbers(1500), s.after(5*time.Second, "missing"))
+	})
+}
+
+func TestAnIndexThatLagsNeitherDelaysNorReordersDeposits(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		s.faults.Set(faults.On(faults.Empty, "Queued"))
+		commitFirst, commitSecond := s.begin(s.store, "1", 0), s.begin(s.store, "2", 0)
+		time.Sleep(10 * time.Second) // their wakes are forgotten
+		commitFirst()
+		commitSecond()
+		s.deposit(s.store, "out", "3")
+		assert.Equal(t, numbers(3), s.after(0, "out"))
+	})
+}
+
+func TestAWakeForAPostThatWasSentSendsNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		ids, err := s.store.Deposit(t.Context(), draft("out", "1"))
+		require.NoError(t, err)
+		synctest.Wait()
+		sent, err := s.store.Posts(t.Context(), ids)
+		require.NoError(t, err)
+		require.NoError(t, s.store.Adopt(t.Context(), sent))
+		assert.Equal(t, numbers(1), s.after(interval, "out"))
+	})
+}
+
+func TestAnIdleSweepReadsNoHistory(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		s.deposit(s.store, "out", numbers(2000)...)
+		synctest.Wait()
+		var read atomic.Int64
+		s.faults.Set(faults.On(func(call faults.Call) error { read.Add(int64(call.Size)); return call.Do() }, "Posts"))
+		s.deposit(s.apart(), "late", numbers(3)...)
+		require.Equal(t, numbers(3), s.after(10*interval, "late"))
+		assert.EqualValues(t, 3, read.Load())
+	})
+}
+
+func TestALostWorkersPostsAreSentOldestFirstAfterTheGrace(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *swept) {
+		lost := s.apart()
+		for offset, id := range numbers(3) {
+			claim, _, err := lost.Claim(t.Context(), boxes.Arrival{Message: &message.Message{ID: id, Position: message.Position{Topic: "in", Offset: int64(offset)}}})
+			require.NoError(t, err)
+			unit, err := claim.Begin(t.Context(), false)
+			require.NoError(t, err)
+			require.NoError(t, unit.Post(draft("out", id)))
+			_, err = claim.Commit(unit)
+			require.NoError(t, err)
+		}
+		require.Empty(t, s.after(3*grace, "out"), "they are their worker's while it lives")
+		require.NoError(t, lost.Close())
+		require.Empty(t, s.after(grace-time.Second, "out"), "and then their redelivery's")
+		assert.Equal(t, numbers(3), s.after(grace, "out"))
+	})
+}
