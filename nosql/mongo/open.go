@@ -103,23 +103,14 @@ func databaseOf(url string) (string, error) {
 	}
 	parsed, err := connstring.ParseAndValidate(url)
 	if err != nil {
-		return "", urlFault(url, err)
+		// The parser quotes no part of the URL, and so says little.
+		return "", fmt.Errorf("the MongoDB URL is not valid: write mongodb://user:password@host:port/database?option=value "+
+			"or mongodb+srv://, and percent-encode any of : / ? # [ ] @ %% in the user and password: %w", err)
 	}
 	if parsed.Database == "" {
 		return "", errors.New("the MongoDB URL names no database: put one after the hosts, as in mongodb://localhost:27017/shop")
 	}
 	return parsed.Database, nil
-}
-
-// urlFault explains err without quoting credentials, which the parser's errors may do.
-func urlFault(url string, err error) error {
-	if at := strings.LastIndexByte(url, '@'); at >= 0 {
-		scheme, _, _ := strings.Cut(url[:at], ":")
-		if _, err = connstring.ParseAndValidate(scheme + "://user:password" + url[at:]); err == nil {
-			err = errors.New("check its user name and password, and percent-encode any of : / ? # [ ] @ % in them")
-		}
-	}
-	return fmt.Errorf("the MongoDB URL is not valid: %w", err)
 }
 
 func checkTopology(ctx context.Context, db *mongo.Database) error {

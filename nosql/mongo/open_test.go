@@ -21,13 +21,13 @@ import (
 func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
 	for url, want := range map[string]string{
 		"mongodb://app:s3cret@127.0.0.1:1":                     "names no database",
-		" MongoDB://app:s3cret@127.0.0.1:1/?replicaSet=rs0\n":  "names no database",
+		"MongoDB://app:s3cret@127.0.0.1:1/?replicaSet=rs0":     "names no database",
 		"mongodb://app:s3cret%zz@127.0.0.1:1/shop":             "percent-encode",
 		"mongodb://app:a@127.0.0.1:1/s3cret@127.0.0.1:1/shop":  "percent-encode",
-		"mongodb://app:s3cret@127.0.0.1:1/shop?maxPoolSize=xx": "maxPoolSize",
-		"postgres://app:s3cret@127.0.0.1:1/shop":               "scheme must be",
+		"mongodb://app:s3cret@127.0.0.1:1/shop?maxPoolSize=xx": "invalid option",
+		"postgres://app:s3cret@127.0.0.1:1/shop":               "write mongodb://",
 	} {
-		_, err := mongo.Open(t.Context(), boxes.Location{URL: url, Service: "orders"})
+		_, err := mongo.Open(t.Context(), boxes.Location{URL: " " + url + "\n", Service: "orders"})
 		require.ErrorContains(t, err, want, url)
 		assert.NotRegexp(t, "s3cret|%zz", err.Error())
 	}
