@@ -105,7 +105,7 @@ func databaseOf(url string) (string, error) {
 	if err != nil {
 		// The parser quotes no part of the URL, and so says little.
 		return "", fmt.Errorf("the MongoDB URL is not valid: write mongodb://user:password@host:port/database?option=value "+
-			"or mongodb+srv://, and percent-encode any of : / ? # [ ] @ %% in the user and password: %w", err)
+			"or mongodb+srv:// with a host that has SRV records, and percent-encode any of : / ? # [ ] @ %% in the user and password: %w", err)
 	}
 	if parsed.Database == "" {
 		return "", errors.New("the MongoDB URL names no database: put one after the hosts, as in mongodb://localhost:27017/shop")
