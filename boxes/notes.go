@@ -1,6 +1,7 @@
 package boxes
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,10 +53,13 @@ func (n Notes[T]) List(ctx context.Context) ([]Noted[T], error) {
 // Put stores value in place of the one with the token expect, or returns [ErrConflict].
 // It is kept at least until expires; the zero time is for ever.
 func (n Notes[T]) Put(ctx context.Context, name string, value T, expect Token, expires time.Time) (Token, error) {
-	data, err := json.Marshal(value)
-	if err != nil {
+	var text bytes.Buffer
+	writer := json.NewEncoder(&text)
+	writer.SetEscapeHTML(false) // so that JSON within the value keeps its size
+	if err := writer.Encode(value); err != nil {
 		return Token{}, err
 	}
+	data := text.Bytes()
 	if len(data) > MaxNote {
 		return Token{}, fmt.Errorf("a %s note has %d bytes, over the limit of %d", n.Kind, len(data), MaxNote)
 	}

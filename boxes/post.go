@@ -27,8 +27,8 @@ type Post struct {
 // Delivery is what has become of a post. "Never sent" and "replay pending" are kept
 // apart, so that the mark of one send cannot swallow a request for another.
 type Delivery struct {
-	// SentSecond is the time of the first send, in seconds since 1970, or 0.
-	SentSecond int64 `cbor:"1,keyasint,omitzero"`
+	// Acknowledged is set once the first send is marked.
+	Acknowledged bool `cbor:"1,keyasint,omitzero"`
 	// Adopted is set once the sweeper has taken the first send over from the owner.
 	Adopted bool `cbor:"2,keyasint,omitzero"`
 	// Refusal is the broker's reason for a parked post.
@@ -68,7 +68,7 @@ type storedHeader struct {
 func (p *Post) Causation() string { return cmp.Or(p.CustomCausation, p.Parent) }
 
 // Sent reports whether the post's first send was acknowledged and marked.
-func (d *Delivery) Sent() bool { return d.SentSecond != 0 }
+func (d *Delivery) Sent() bool { return d.Acknowledged }
 
 // Parked reports whether the broker refused the post for good.
 func (d *Delivery) Parked() bool { return d.Refusal != "" }
@@ -126,10 +126,13 @@ func (p *Post) row(causation Digest) OutboxRow {
 	return row
 }
 
-// progress is the post's next version. Times are whole seconds, so that the
-// members of a batch are mostly equal, and a driver can write them as one.
+// progress is the post's next version. The members of a batch come out mostly equal, so that
+// a driver can write them as one, and a post that was simply sent needs no state at all.
 func (s *Store) progress(post *Post, now time.Time) Progress {
-	next := Progress{Version: post.version + 1, Queue: post.Queue(), State: encode(&post.Delivery)}
+	next := Progress{Version: post.version + 1, Queue: post.Queue()}
+	if next.Queue != Settled || post.Replayed != nil {
+		next.State = encode(&post.Delivery)
+	}
 	if next.Queue == Settled && s.options.Retention > 0 {
 		next.Expires = now.Add(2*s.options.Retention + time.Second).Truncate(time.Second)
 	}
@@ -138,7 +141,7 @@ func (s *Store) progress(post *Post, now time.Time) Progress {
 
 func readPost(row *OutboxRow) (Post, error) {
 	var stored content
-	post := Post{ID: row.ID, version: row.Version}
+	post := Post{ID: row.ID, version: row.Version, Delivery: Delivery{Acknowledged: row.Queue == Settled}}
 	if err := cmp.Or(decode(row.Record, &stored), decode(row.State, &post.Delivery)); err != nil {
 		return post, err
 	}

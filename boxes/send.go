@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/reprise/reprise/internal/metrics"
 	"github.com/reprise/reprise/internal/text"
@@ -164,16 +163,15 @@ func (s *Store) Mark(ctx context.Context, receipt Receipt) error {
 	for _, shipment := range receipt.shipments {
 		carried[shipment.post.ID] = append(carried[shipment.post.ID], shipment)
 	}
-	now := time.Now().Unix()
 	return s.revise(ctx, receipt.posts, func(post *Post) (changed bool) {
 		for _, shipment := range carried[post.ID] {
-			changed = post.note(shipment, now) || changed
+			changed = post.note(shipment) || changed
 		}
 		return changed
 	})
 }
 
-func (d *Delivery) note(shipment shipment, now int64) (changed bool) {
+func (d *Delivery) note(shipment shipment) (changed bool) {
 	pending := slices.Index(d.Pending, shipment.replay)
 	switch {
 	case shipment.first() && d.Sent(), !shipment.first() && pending < 0:
@@ -183,7 +181,7 @@ func (d *Delivery) note(shipment shipment, now int64) (changed bool) {
 		d.Refusal = text.Clip(shipment.refusal.Error(), maxReason)
 		return changed
 	case shipment.first():
-		d.SentSecond, d.Refusal = now, ""
+		d.Acknowledged, d.Refusal = true, ""
 	default:
 		d.Pending = slices.Delete(slices.Clone(d.Pending), pending, pending+1)
 		d.Resends++
