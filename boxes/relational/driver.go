@@ -1,6 +1,7 @@
 package relational
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -41,8 +42,15 @@ type Config struct {
 	Isolation sql.IsolationLevel
 	// MaxPost is the most bytes of cells that a statement can carry.
 	MaxPost int
+	// Savepoint defaults to standard SQL's.
+	Savepoint Savepoint
 	Handlers
 }
+
+// Savepoint is the statements before and after a handler's writes. A database may
+// roll a transaction back by itself, and a handler may swallow the error that said so.
+// Check must fail then, or the entry would become done without the handler's writes.
+type Savepoint struct{ Set, Check string }
 
 // Driver is one service's view of a SQL database.
 type Driver struct {
@@ -66,6 +74,7 @@ var (
 
 // Open is for dialects' packages. It connects, and reads the schema.
 func Open(ctx context.Context, config Config) (boxes.Driver, error) {
+	config.Savepoint = cmp.Or(config.Savepoint, Savepoint{Set: "SAVEPOINT reprise_work", Check: "RELEASE SAVEPOINT reprise_work"})
 	d := &Driver{
 		config:     config,
 		writes:     newPool(config.Connector, boxConnections),

@@ -12,14 +12,6 @@ import (
 	"github.com/reprise/reprise/boxes/relational/internal/guard"
 )
 
-// A database may roll a transaction back by itself, and a handler may swallow the
-// error that said so. The savepoint is gone then, which stops the entry from
-// becoming done without the handler's writes.
-const (
-	setSavepoint     = "SAVEPOINT reprise_work"
-	releaseSavepoint = "RELEASE SAVEPOINT reprise_work"
-)
-
 // loan is a transaction while handlers' code has it. It marks the errors that are
 // the store's, and when it ends it closes the rows that were left open.
 type loan struct {
@@ -37,7 +29,7 @@ type loan struct {
 }
 
 func (d *Driver) lend(ctx context.Context, tx Querier) (*loan, error) {
-	if _, err := tx.ExecContext(ctx, setSavepoint); err != nil {
+	if _, err := tx.ExecContext(ctx, d.config.Savepoint.Set); err != nil {
 		return nil, err
 	}
 	life, revoke := context.WithCancelCause(context.Background())
@@ -52,7 +44,7 @@ func (l *loan) finish(ctx context.Context, stages []stage) error {
 	}
 	l.revoke(errReturned)
 	if err == nil {
-		if _, err = l.tx.ExecContext(ctx, releaseSavepoint); err == nil {
+		if _, err = l.tx.ExecContext(ctx, l.driver.config.Savepoint.Check); err == nil {
 			return nil
 		}
 		err = fmt.Errorf("the transaction did not survive the handler's statements; return their errors: %w", l.note(err))
