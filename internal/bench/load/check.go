@@ -1,0 +1,63 @@
+package load
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// Promise is what a contender's output is held to, beside the same key and bytes as its input.
+type Promise struct {
+	// Copies is the number of outputs for each input.
+	Copies int
+	// Ordered outputs keep each key's order.
+	Ordered bool
+}
+
+// Check holds outputs against the inputs that they came of.
+type Check struct {
+	shape   Shape
+	promise Promise
+	seen    []int
+	// before is the previous message of the same key, or -1.
+	before []int
+}
+
+// NewCheck returns a check that has seen no output.
+func NewCheck(shape Shape, promise Promise) *Check {
+	c := &Check{shape: shape, promise: promise, seen: make([]int, shape.Messages), before: make([]int, shape.Messages)}
+	following := make(map[int]int)
+	for n := range shape.Messages {
+		key := shape.KeyIndex(n)
+		c.before[n], following[key] = following[key]-1, n+1
+	}
+	return c
+}
+
+// Add takes the outputs of each partition in their order.
+func (c *Check) Add(key, body []byte) error {
+	n, err := Number(body)
+	switch {
+	case err != nil:
+		return err
+	case n < 0 || n >= c.shape.Messages:
+		return fmt.Errorf("message %d was never sent", n)
+	case !bytes.Equal(body, c.shape.Body(n)) || !bytes.Equal(key, c.shape.Key(n)):
+		return fmt.Errorf("message %d came out with another key or body", n)
+	case c.seen[n] == c.promise.Copies:
+		return fmt.Errorf("message %d came out too often", n)
+	case c.promise.Ordered && c.shape.Keys > 0 && c.before[n] >= 0 && c.seen[c.before[n]] < c.promise.Copies:
+		return fmt.Errorf("message %d overtook message %d, of the same key", n, c.before[n])
+	}
+	c.seen[n]++
+	return nil
+}
+
+// Complete returns an error unless every input has come out.
+func (c *Check) Complete() error {
+	for n, copies := range c.seen {
+		if copies < c.promise.Copies {
+			return fmt.Errorf("message %d came out %d times, and not %d", n, copies, c.promise.Copies)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+)
+
+// Requests counts the calls that reach an emulator, by operation.
+type Requests struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+// CountRequests puts a proxy between the trial's emulator and the children that are opened from now on.
+func (t *Trial) CountRequests() *Requests {
+	requests := &Requests{counts: map[string]int{}}
+	// DynamoDB speaks HTTP/1, and Firestore gRPC.
+	var protocols http.Protocols
+	protocols.SetHTTP1(t.store == Dynamo)
+	protocols.SetUnencryptedHTTP2(t.store == Firestore)
+	transport := &http.Transport{Protocols: &protocols, MaxIdleConnsPerHost: 256}
+	proxy := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+		Transport: transport, ModifyResponse: statusToTrailers, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(request *httputil.ProxyRequest) {
+			requests.add(request.In)
+			request.SetURL(&url.URL{Scheme: "http", Host: t.server.location})
+		},
+	})
+	proxy.Config.Protocols = &protocols
+	proxy.Start()
+	t.atEnd(func(context.Context) error {
+		proxy.Close()
+		transport.CloseIdleConnections()
+		return nil
+	})
+	for name, value := range emulatorVariables(t.store, proxy.Listener.Addr().String()) {
+		t.environ = append(t.environ, name+"="+value)
+	}
+	return requests
+}
+
+func (r *Requests) add(request *http.Request) {
+	target := cmp.Or(request.Header.Get("X-Amz-Target"), request.URL.Path)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts[target[strings.LastIndexAny(target, "./")+1:]]++
+}
+
+// Take returns the counts since it was last called.
+func (r *Requests) Take() map[string]int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	counts := maps.Clone(r.counts)
+	clear(r.counts)
+	return counts
+}
+
+// statusToTrailers mends a gRPC call that failed at once. Its status comes in headers that
+// end the stream, and the proxy's own headers never do.
+func statusToTrailers(response *http.Response) error {
+	if response.Header.Get("Grpc-Status") == "" {
+		return nil
+	}
+	response.Trailer = http.Header{}
+	for _, name := range []string{"Grpc-Status", "Grpc-Message", "Grpc-Status-Details-Bin"} {
+		if values := response.Header[name]; values != nil {
+			response.Trailer[name] = values
+			delete(response.Header, name)
+		}
+	}
+	return nil
+}
