@@ -1,0 +1,152 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Evidence is all that a run left behind.
+type Evidence struct {
+	Plan    Plan
+	Journal []Entry
+	State   []Row
+	// Records holds the plan's topics, each partition in order.
+	Records     []Record
+	DeadLetters []DeadLetter
+	// Requests are the replays asked for on the control topic, and Results the final state of each by id.
+	Requests []Request
+	Results  map[string]string
+}
+
+// Row is what a handler writes to the business state. A run that commits leaves exactly one.
+type Row struct {
+	Run              int64
+	Service, Command int
+}
+
+// Record is a command or a post as a topic holds it.
+type Record struct {
+	Body
+	Topic     string
+	Partition int32
+	Offset    int64
+	ID        string
+	// Replay is the id of the replay that sent it, if one did.
+	Replay string
+	Stray  bool
+	// Digest covers the key, the value, and every header but a replay's.
+	Digest uint64
+}
+
+// DeadLetter is a record on a dead-letter topic.
+type DeadLetter struct{ ID, Cause string }
+
+// Request is a replay by control command.
+type Request struct {
+	ID      string
+	Service int
+	// Commands had committed when it was sent, and match it. A window may match more.
+	Commands []int
+}
+
+// ReadTopics fills in the records, dead letters and results.
+func (e *Evidence) ReadTopics(ctx context.Context, brokers []string) (err error) {
+	e.Records, e.DeadLetters = nil, nil
+	if err := read(ctx, brokers, e.Plan.Topics(), e.addRecord); err != nil {
+		return err
+	}
+	var dead []string
+	for service := range e.Plan.Services {
+		dead = append(dead, e.Plan.DeadLetters(service))
+	}
+	if e.Results, err = ReadResults(ctx, brokers, e.Plan); err != nil {
+		return err
+	}
+	return read(ctx, brokers, dead, func(record *kgo.Record) error {
+		e.DeadLetters = append(e.DeadLetters, DeadLetter{header(record, "ce_id"), header(record, "reprise-error")})
+		return nil
+	})
+}
+
+func (e *Evidence) addRecord(fetched *kgo.Record) error {
+	record := Record{
+		Topic: fetched.Topic, Partition: fetched.Partition, Offset: fetched.Offset,
+		ID: header(fetched, "ce_id"), Replay: header(fetched, "reprise-replay"), Stray: header(fetched, StrayHeader) != "",
+	}
+	if err := json.Unmarshal(fetched.Value, &record.Body); err != nil {
+		return err
+	}
+	record.Padding = ""
+	digest := fnv.New64a()
+	fmt.Fprintf(digest, "%d %s %d %s", len(fetched.Key), fetched.Key, len(fetched.Value), fetched.Value)
+	for _, h := range fetched.Headers {
+		if h.Key != "reprise-replay" && h.Key != "reprise-hops" {
+			fmt.Fprintf(digest, "%s %d %s", h.Key, len(h.Value), h.Value)
+		}
+	}
+	record.Digest = digest.Sum64()
+	e.Records = append(e.Records, record)
+	return nil
+}
+
+// ReadResults returns the final state of each control command that has one.
+func ReadResults(ctx context.Context, brokers []string, plan Plan) (map[string]string, error) {
+	states := make(map[string]string)
+	return states, read(ctx, brokers, []string{plan.Results()}, func(record *kgo.Record) error {
+		var result struct{ ID, State string }
+		err := json.Unmarshal(record.Value, &result)
+		if result.State != "running" {
+			states[result.ID] = result.State
+		}
+		return err
+	})
+}
+
+func header(record *kgo.Record, key string) string {
+	for _, h := range record.Headers {
+		if h.Key == key {
+			return string(h.Value)
+		}
+	}
+	return ""
+}
+
+// read visits the topics' records, at least up to where they end now.
+func read(ctx context.Context, brokers, topics []string, visit func(*kgo.Record) error) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topics...),
+		kgo.DisableClientMetrics(), kgo.FetchMaxWait(100*time.Millisecond), kgo.MetadataMinAge(100*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topics...)
+	if err == nil {
+		err = ends.Error()
+	}
+	if err != nil {
+		return fmt.Errorf("finding the ends of %v: %w", topics, err)
+	}
+	var unread int64
+	ends.Each(func(end kadm.ListedOffset) { unread += end.Offset })
+	for unread > 0 {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("reading %v: %w", topics, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if err := visit(record); err != nil {
+				return fmt.Errorf("%s/%d at %d: %w", record.Topic, record.Partition, record.Offset, err)
+			}
+			if record.Offset < ends[record.Topic][record.Partition].Offset {
+				unread--
+			}
+		}
+	}
+	return nil
+}

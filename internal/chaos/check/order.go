@@ -1,0 +1,65 @@
+package check
+
+// line is how far one key has got at one service.
+type line struct {
+	// latest is the step whose outcome is latest in the journal.
+	latest *step
+	// delivered holds the first delivery of the latest post, for each part.
+	delivered [maxParts]*Record
+}
+
+// inLine reports whether a record has a place in its key's order. A replay or a stray
+// copy may overtake the records ahead of it, and a run that it starts is held to no order.
+func inLine(record *Record) bool { return record != nil && record.Replay == "" && !record.Stray }
+
+// checkOrder takes a key's order at each service from that service's own topic.
+func (c *checker) checkOrder() {
+	lines := make([]line, c.Plan.Services*c.Plan.Keys)
+	seen := make(map[*step]bool)
+	for i := range c.Records {
+		record := &c.Records[i]
+		service, handled := c.inputs[record.Topic]
+		if !handled || !inLine(record) {
+			continue
+		}
+		if s := c.step(service, record.Command); s.outcome >= 0 && !seen[s] {
+			seen[s] = true
+			l := &lines[service*c.Plan.Keys+c.Plan.Key(s.command)]
+			c.checkHandling(l, s)
+			c.checkDelivery(l, s)
+		}
+	}
+}
+
+// checkHandling lets no run of a step begin before the runs that committed the steps ahead of it.
+func (c *checker) checkHandling(l *line, s *step) {
+	for _, place := range s.entries {
+		switch from := c.ranFrom(s, place); {
+		case from == nil:
+			c.breaks(OneOutcome, "%s: a run names a record that its topic does not hold", s)
+		case inLine(from) && l.latest != nil && place < l.latest.outcome:
+			c.breaks(HandlingOrder, "%s: entry %d of the journal is ahead of command %d, at %d", s, place, l.latest.command, l.latest.outcome)
+		}
+	}
+	if l.latest == nil || s.outcome > l.latest.outcome {
+		l.latest = s
+	}
+}
+
+func (c *checker) checkDelivery(l *line, s *step) {
+	if !inLine(c.ranFrom(s, s.outcome)) {
+		c.Overtakes++
+		return
+	}
+	for part, sends := range s.posts {
+		first, earlier := firstPlain(sends), l.delivered[part]
+		if first == nil {
+			continue
+		}
+		if earlier != nil && (first.Partition != earlier.Partition || first.Offset < earlier.Offset) {
+			c.breaks(DeliveryOrder, "%s: its post is at %s/%d offset %d, and that of command %d at %d offset %d",
+				s, first.Topic, first.Partition, first.Offset, earlier.Command, earlier.Partition, earlier.Offset)
+		}
+		l.delivered[part] = first
+	}
+}

@@ -1,0 +1,217 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/reprise/reprise/internal/pace"
+)
+
+// kind is one way of doing harm. It returns when the harm is over, though the workers may have yet to recover.
+type kind struct {
+	name string
+	// weight is how often it comes in one round of the schedule.
+	weight  int
+	inflict func(n *nemesis, ctx context.Context, f fault) error
+}
+
+// fault is one item of a schedule. All its choices are drawn beforehand, so that a seed always gives the same.
+type fault struct {
+	kind
+	service int
+	// pick chooses among members, and severity, from 0 to 1, among durations.
+	pick     int
+	severity float64
+}
+
+func (f fault) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(f.severity*float64(most-least))
+}
+
+// kinds lists the faults that a site allows.
+func (s *Site) kinds() []kind {
+	kinds := []kind{
+		{"kill a worker", 7, (*nemesis).killWorker},
+		{"kill the leader", 5, (*nemesis).killLeader},
+		{"freeze a worker", 7, (*nemesis).freezeWorker},
+		{"add a member", 4, (*nemesis).addMember},
+		{"remove a member", 4, (*nemesis).removeMember},
+		{"cut connections", 8, (*nemesis).cutConnections},
+	}
+	if s.broker != nil {
+		kinds = append(kinds, kind{"restart the broker", 1, (*nemesis).restartBroker}, kind{"restart the store", 1, (*nemesis).restartStore})
+	}
+	if s.replicas != nil {
+		kinds = append(kinds, kind{"step the primary down", 2, (*nemesis).stepDown}, kind{"kill the primary", 1, (*nemesis).killPrimary})
+	}
+	return kinds
+}
+
+// schedule deals one fault of each kind first, so that a short run meets them all, and then rounds by weight.
+func schedule(kinds []kind, seed uint64, count, services int) []fault {
+	random := rand.New(rand.NewPCG(seed, 0))
+	var faults []fault
+	for round := slices.Clone(kinds); len(faults) < count; {
+		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
+		for _, k := range round {
+			faults = append(faults, fault{k, random.IntN(services), random.IntN(1 << 16), random.Float64()})
+		}
+		round = nil
+		for _, k := range kinds {
+			round = append(round, slices.Repeat([]kind{k}, k.weight)...)
+		}
+	}
+	return faults[:count]
+}
+
+// nemesis inflicts faults, several at once.
+type nemesis struct {
+	*trial
+	conduct Conduct
+	// These are held by the fault that has the broker, the store, or the count of members in hand.
+	brokerHarmed, storeHarmed, resizing sync.Mutex
+}
+
+// seize waits for a running member that no other fault has in hand, and calls harm with it.
+func (n *nemesis) seize(ctx context.Context, choose func() *member, harm func(*member) error) error {
+	var m *member
+	err := n.await(ctx, "there is a worker to harm", func() bool {
+		if m = choose(); m == nil || !m.harmed.TryLock() {
+			return false
+		}
+		if !m.process().running() {
+			m.harmed.Unlock()
+			return false
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	defer m.harmed.Unlock()
+	return harm(m)
+}
+
+func (n *nemesis) seizeAny(ctx context.Context, f fault, harm func(*member) error) error {
+	return n.seize(ctx, func() *member {
+		members := n.fleet.of(f.service)
+		f.pick++
+		return members[f.pick%len(members)]
+	}, harm)
+}
+
+func kill(m *member) error {
+	m.process().end(syscall.SIGKILL)
+	return nil
+}
+
+func (n *nemesis) killWorker(ctx context.Context, f fault) error { return n.seizeAny(ctx, f, kill) }
+
+func (n *nemesis) killLeader(ctx context.Context, f fault) error {
+	return n.seize(ctx, func() *member { return n.fleet.leader(f.service) }, kill)
+}
+
+func (n *nemesis) freezeWorker(ctx context.Context, f fault) error {
+	return n.seizeAny(ctx, f, func(m *member) error {
+		p := m.process()
+		p.signal(syscall.SIGSTOP)
+		defer p.signal(syscall.SIGCONT)
+		return pace.Sleep(ctx, f.between(shortLease*5/4, shortLease*3))
+	})
+}
+
+func (n *nemesis) addMember(ctx context.Context, f fault) error {
+	n.resizing.Lock()
+	defer n.resizing.Unlock()
+	if len(n.fleet.of(f.service)) > leastMembers {
+		return n.replace(ctx, f)
+	}
+	_, err := n.fleet.add(f.service, n.conduct)
+	return err
+}
+
+func (n *nemesis) removeMember(ctx context.Context, f fault) error {
+	n.resizing.Lock()
+	defer n.resizing.Unlock()
+	if len(n.fleet.of(f.service)) <= leastMembers {
+		return n.replace(ctx, f)
+	}
+	return n.seizeAny(ctx, f, n.drain)
+}
+
+// replace adds one member and removes another, for a service that may not grow or shrink.
+func (n *nemesis) replace(ctx context.Context, f fault) error {
+	return n.seizeAny(ctx, f, func(old *member) error {
+		if _, err := n.fleet.add(f.service, n.conduct); err != nil {
+			return err
+		}
+		return n.drain(old)
+	})
+}
+
+func (n *nemesis) drain(m *member) error {
+	n.fleet.drain(m)
+	return nil
+}
+
+func (n *nemesis) cutConnections(ctx context.Context, f fault) error {
+	order := cut{
+		Broker: f.pick%3 != 0, Store: f.pick%3 != 1,
+		Every: []time.Duration{5, 50, 200, 20}[f.pick/3%4] * time.Millisecond, For: f.between(shortLease/4, shortLease*3/2),
+	}
+	for _, broker := range n.site.Brokers {
+		if addr, err := netip.ParseAddrPort(broker); err == nil { // one known by name is cut with the store
+			order.BrokerPorts = append(order.BrokerPorts, int(addr.Port()))
+		}
+	}
+	return n.seizeAny(ctx, f, func(m *member) error {
+		if err := json.NewEncoder(m.process().input).Encode(order); err != nil {
+			return fmt.Errorf("telling %s: %w", m.process().name, err)
+		}
+		return pace.Sleep(ctx, order.For)
+	})
+}
+
+// A killed server loses nothing that it has handed to the kernel, so these crashes ask no more than it promises.
+
+func (n *nemesis) restartBroker(ctx context.Context, _ fault) error {
+	n.brokerHarmed.Lock()
+	defer n.brokerHarmed.Unlock()
+	n.site.broker.Kill()
+	return n.site.broker.Restart(ctx)
+}
+
+func (n *nemesis) restartStore(ctx context.Context, _ fault) error {
+	n.storeHarmed.Lock()
+	defer n.storeHarmed.Unlock()
+	if n.site.replicas != nil {
+		n.site.replicas.Kill()
+		return n.site.replicas.Restart(ctx)
+	}
+	n.site.postgres.Kill()
+	return n.site.postgres.Restart(ctx)
+}
+
+func (n *nemesis) stepDown(ctx context.Context, _ fault) error {
+	n.storeHarmed.Lock()
+	defer n.storeHarmed.Unlock()
+	return n.site.replicas.StepDown(ctx)
+}
+
+func (n *nemesis) killPrimary(ctx context.Context, _ fault) error {
+	n.storeHarmed.Lock()
+	defer n.storeHarmed.Unlock()
+	primary, err := n.site.replicas.Primary(ctx)
+	if err != nil {
+		return err
+	}
+	primary.Kill()
+	return primary.Restart(ctx)
+}

@@ -1,0 +1,175 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const restartDelay = 300 * time.Millisecond
+
+// member is a place in a service. Whenever its process ends, another is started, until it is retired.
+type member struct {
+	service int
+	// harmed is held by the fault that has the member in hand.
+	harmed sync.Mutex
+
+	mu      sync.Mutex
+	current *process
+	retired bool
+}
+
+func (m *member) process() *process {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.current
+}
+
+// retire ends the member's last process, and returns the exit code.
+func (m *member) retire(signal syscall.Signal) int {
+	m.mu.Lock()
+	m.retired = true
+	m.mu.Unlock()
+	return m.process().end(signal)
+}
+
+// fleet is a trial's workers.
+type fleet struct {
+	trial       *trial
+	serial      atomic.Int64
+	supervising sync.WaitGroup
+
+	mu      sync.Mutex
+	members []*member
+	// mishaps are what no worker should do whatever the fault: crash, race, or fail to drain.
+	mishaps []string
+}
+
+// add starts a member of a service, and does not wait for it.
+func (f *fleet) add(service int, conduct Conduct) (*member, error) {
+	t, m := f.trial, &member{service: service}
+	settings := append([]string{
+		"SERVICE=" + t.plan.Service(service), "KAFKA_BROKERS=" + strings.Join(t.site.Brokers, ","),
+		"STORE_URL=" + t.site.StoreURL, "CONTROL_TOPIC=" + t.plan.Control(),
+	}, t.settings...)
+	start := func() (*process, error) {
+		return startProcess(role{Plan: t.plan, Service: service, Journal: t.journal(), Serial: f.serial.Add(1), Conduct: conduct}, settings, f.heard)
+	}
+	var err error
+	if m.current, err = start(); err != nil {
+		return nil, fmt.Errorf("starting a worker: %w", err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.members = append(f.members, m)
+	f.supervising.Go(func() { f.supervise(m, start) })
+	return m, nil
+}
+
+func (f *fleet) supervise(m *member, start func() (*process, error)) {
+	for again := true; again; {
+		p := m.process()
+		<-p.exited
+		const failedStart = 1
+		if state := p.cmd.ProcessState; !p.doomed.Load() && (p.started.Load() || state.ExitCode() != failedStart) {
+			f.mishap("%s ended by itself: %s", p.name, state)
+		}
+		time.Sleep(restartDelay)
+		m.mu.Lock()
+		if again = !m.retired; again {
+			if next, err := start(); err != nil {
+				f.mishap("%s could not be replaced: %v", p.name, err)
+				again = false
+			} else {
+				m.current = next
+			}
+		}
+		m.mu.Unlock()
+	}
+}
+
+func (f *fleet) heard(p *process, line string) {
+	fmt.Fprint(f.trial.log, p.name+" "+line)
+	if strings.Contains(line, "WARNING: DATA RACE") {
+		f.mishap("%s has a data race", p.name)
+	}
+}
+
+func (f *fleet) mishap(format string, args ...any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.mishaps = append(f.mishaps, fmt.Sprintf(format, args...))
+}
+
+func (f *fleet) err() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.mishaps == nil {
+		return nil
+	}
+	return fmt.Errorf("%d mishaps:\n  %s", len(f.mishaps), strings.Join(f.mishaps[:min(len(f.mishaps), 10)], "\n  "))
+}
+
+// all lists the members, oldest first.
+func (f *fleet) all() []*member {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.members)
+}
+
+func (f *fleet) of(service int) []*member {
+	return slices.DeleteFunc(f.all(), func(m *member) bool { return m.service != service })
+}
+
+// leader returns the running member that took the lead last, or nil.
+func (f *fleet) leader(service int) (leader *member) {
+	var latest int64
+	for _, m := range f.of(service) {
+		if p := m.process(); p.running() && p.ledAt.Load() > latest {
+			leader, latest = m, p.ledAt.Load()
+		}
+	}
+	return leader
+}
+
+// remove ends a member for good, and returns the exit code.
+func (f *fleet) remove(m *member, signal syscall.Signal) int {
+	f.mu.Lock()
+	f.members = slices.DeleteFunc(f.members, func(other *member) bool { return other == m })
+	f.mu.Unlock()
+	return m.retire(signal)
+}
+
+// drain removes a member as a deployment does.
+func (f *fleet) drain(m *member) {
+	if code := f.remove(m, syscall.SIGTERM); code != 0 {
+		f.mishap("%s exited with %d on SIGTERM", m.process().name, code)
+	}
+}
+
+// grow adds members to every service until it has n, and waits until all are ready.
+func (f *fleet) grow(ctx context.Context, n int, conduct Conduct) error {
+	for service := range f.trial.plan.Services {
+		for len(f.of(service)) < n {
+			if _, err := f.add(service, conduct); err != nil {
+				return err
+			}
+		}
+	}
+	return f.trial.await(ctx, "every worker is ready", func() bool {
+		return !slices.ContainsFunc(f.all(), func(m *member) bool { return !m.process().ready() })
+	})
+}
+
+// clear kills every member.
+func (f *fleet) clear() {
+	for _, m := range f.all() {
+		f.remove(m, syscall.SIGKILL)
+	}
+	f.supervising.Wait()
+}

@@ -1,0 +1,182 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/reprise/reprise/internal/chaos/check"
+)
+
+// load writes a trial's commands, copies of them, and replays. It is for one goroutine.
+type load struct {
+	*trial
+	random *rand.Rand
+	// padding is about how many bytes each body is made longer by.
+	padding int
+	failure atomic.Pointer[error]
+
+	// read is how many of the journal's entries have been looked at for committed.
+	read int
+	// committed is a recent command that its first service has surely committed, or -1.
+	committed int
+	// strayed holds the commands that have a copy on another partition.
+	strayed  map[int]bool
+	replays  int
+	requests []check.Request
+}
+
+func (t *trial) newLoad(seed uint64, padding int) *load {
+	return &load{trial: t, random: rand.New(rand.NewPCG(seed, 1)), padding: padding, committed: -1, strayed: make(map[int]bool)}
+}
+
+func (l *load) record(command int) *kgo.Record {
+	first, _ := l.plan.Route(command)
+	key := l.plan.Key(command)
+	value, _ := json.Marshal(check.Body{Command: command, From: check.FromLoad, Padding: pad(command, l.padding)}) // plain fields
+	return &kgo.Record{
+		Topic: l.plan.Input(first), Partition: int32(key / (l.plan.Services + 1) % partitions),
+		Key: []byte("key-" + strconv.Itoa(key)), Value: value,
+		Headers: []kgo.RecordHeader{{Key: "ce_id", Value: []byte(check.ID(command))}},
+	}
+}
+
+// pad draws on few words, so that it compresses as real bodies do.
+func pad(command, size int) string {
+	random := rand.NewPCG(uint64(command), 2)
+	text := make([]byte, 0, size+16)
+	for len(text) < size {
+		word := (random.Uint64()%64 + 1) * 0x9e3779b97f4a7c15
+		text = strconv.AppendUint(text, word>>16, 36)
+	}
+	return string(text[:size])
+}
+
+func (l *load) produce(ctx context.Context, record *kgo.Record) {
+	l.client.Produce(ctx, record, func(_ *kgo.Record, err error) {
+		if err != nil {
+			l.failure.CompareAndSwap(nil, &err)
+		}
+	})
+}
+
+// send writes the commands from first up to end, and waits until the broker has them.
+func (l *load) send(ctx context.Context, first, end int) error {
+	for command := first; command < end; command++ {
+		l.produce(ctx, l.record(command))
+	}
+	return l.flush(ctx)
+}
+
+func (l *load) flush(ctx context.Context) error {
+	err := l.client.Flush(ctx)
+	if failure := l.failure.Load(); failure != nil {
+		err = *failure
+	}
+	if err != nil {
+		return fmt.Errorf("writing the load: %w", err)
+	}
+	return nil
+}
+
+// past picks a command up to latest: mostly that one or a recent one, which may still be running.
+func (l *load) past(latest int) int {
+	reach := []int{1, 1, 2 * l.plan.Keys, latest + 1}[l.random.IntN(4)]
+	return latest - l.random.IntN(min(reach, latest+1))
+}
+
+// duplicate writes an earlier command again, to its own partition or to another.
+func (l *load) duplicate(ctx context.Context, latest int) {
+	command := l.past(latest)
+	record := l.record(command)
+	if l.random.IntN(2) == 0 {
+		l.strayed[command] = true
+		record.Partition = (record.Partition + 1 + l.random.Int32N(partitions-1)) % partitions
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: check.StrayHeader, Value: []byte("true")})
+	}
+	l.produce(ctx, record)
+}
+
+// replay starts a replay: by header, by causation and by window, in turn.
+func (l *load) replay(ctx context.Context, latest int) error {
+	if err := l.findCommitted(); err != nil {
+		return err
+	}
+	l.replays++
+	id := "replay-" + strconv.Itoa(l.replays)
+	switch now := time.Now(); {
+	case l.replays%3 == 1 || l.committed < 0:
+		record := l.record(l.past(latest))
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: "reprise-replay", Value: []byte(id)})
+		l.produce(ctx, record)
+	case l.replays%3 == 2:
+		first, _ := l.plan.Route(l.committed)
+		l.request(ctx, check.Request{ID: id, Service: first, Commands: []int{l.committed}}, selectors{Causations: []string{check.ID(l.committed)}})
+	default: // the last moments, whose first sends may be under way
+		l.request(ctx, check.Request{ID: id, Service: l.random.IntN(l.plan.Services)}, selectors{From: now.Add(-200 * time.Millisecond), To: now})
+	}
+	return nil
+}
+
+// findCommitted relies on order: a command enters its handler after the one ahead in its key has committed.
+func (l *load) findCommitted() error {
+	entries, err := check.ReadJournal(l.journal(), l.read)
+	l.read += len(entries)
+	for _, entry := range entries {
+		command := int(entry.Command)
+		if first, _ := l.plan.Route(command); first == int(entry.Service) && command >= l.plan.Keys && !l.strayed[command] {
+			l.committed = command - l.plan.Keys
+		}
+	}
+	return err
+}
+
+type selectors struct {
+	Causations []string  `json:"causation_ids,omitempty"`
+	From       time.Time `json:"from,omitzero"`
+	To         time.Time `json:"to,omitzero"`
+	Rate       int       `json:"rate,omitempty"`
+}
+
+func (l *load) request(ctx context.Context, request check.Request, selected selectors) {
+	l.requests = append(l.requests, request)
+	l.command(ctx, request, selected)
+}
+
+func (l *load) command(ctx context.Context, request check.Request, selected selectors) {
+	value, _ := json.Marshal(struct { // plain fields
+		Type    string `json:"type"`
+		Service string `json:"service"`
+		ID      string `json:"id"`
+		selectors
+	}{"replay", l.plan.Service(request.Service), request.ID, selected})
+	l.produce(ctx, &kgo.Record{Topic: l.plan.Control(), Value: value})
+}
+
+// awaitResults waits until every request has its final result. A leader gives up publishing one in a
+// long outage, and repeats it when asked under the same id. The question selects nothing, so that
+// it cannot make up for a request that was lost.
+func (l *load) awaitResults(ctx context.Context) error {
+	const askEvery = 10 * time.Second
+	asked := time.Now()
+	return l.await(ctx, "every replay has ended", func() bool {
+		results, err := check.ReadResults(ctx, l.site.Brokers, l.plan)
+		ask, all := time.Since(asked) > askEvery, err == nil
+		for _, request := range l.requests {
+			if err != nil || results[request.ID] != "" {
+				continue
+			}
+			if all = false; ask {
+				asked = time.Now()
+				l.command(ctx, request, selectors{Causations: []string{"nothing"}})
+			}
+		}
+		return all
+	})
+}

@@ -1,0 +1,134 @@
+package chaos
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/reprise/reprise/internal/testenv/servers"
+)
+
+// process is one life of a worker.
+type process struct {
+	name   string
+	cmd    *exec.Cmd
+	input  io.Writer
+	health string
+
+	// started is set once the worker is past its start-up, which may fail while a server is down.
+	started atomic.Bool
+	// doomed is set once the suite has told it to end.
+	doomed atomic.Bool
+	// ledAt is when it last took the lead, in Unix nanoseconds.
+	ledAt atomic.Int64
+	// exited is closed once the process has ended, and its last line is in the log.
+	exited chan struct{}
+}
+
+// startProcess starts this binary as a worker, and hands each line of its log to heard.
+func startProcess(role role, settings []string, heard func(p *process, line string)) (*process, error) {
+	self, selfErr := os.Executable()
+	encoded, roleErr := json.Marshal(role)
+	health, addrErr := servers.FreeAddr()
+	if err := errors.Join(selfErr, roleErr, addrErr); err != nil {
+		return nil, err
+	}
+	p := &process{
+		name: fmt.Sprintf("%s#%d", strings.TrimPrefix(role.Plan.Service(role.Service), role.Plan.Prefix), role.Serial),
+		cmd:  exec.Command(self), health: health, exited: make(chan struct{}),
+	}
+	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "REPRISE_") })
+	p.cmd.Env = append(p.cmd.Env, roleVariable+"="+string(encoded), "REPRISE_HTTP_ADDR="+health)
+	for _, setting := range settings {
+		p.cmd.Env = append(p.cmd.Env, "REPRISE_"+setting)
+	}
+	// The kernel wakes and hangs up on a frozen process whose group is orphaned.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	input, inputErr := p.cmd.StdinPipe()
+	output, outputErr := p.cmd.StderrPipe()
+	if err := errors.Join(inputErr, outputErr); err != nil {
+		return nil, err
+	}
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	p.input = input
+	go func() {
+		defer close(p.exited)
+		for lines := bufio.NewReader(output); ; {
+			line, err := lines.ReadString('\n')
+			if err != nil {
+				break
+			}
+			p.note(line)
+			heard(p, line)
+		}
+		_ = p.cmd.Wait() // ProcessState says how it ended
+	}()
+	return p, nil
+}
+
+func (p *process) note(line string) {
+	switch {
+	case strings.Contains(line, "the worker has started"):
+		p.started.Store(true)
+	case strings.Contains(line, "this worker leads"):
+		p.ledAt.Store(time.Now().UnixNano())
+	}
+}
+
+// signal does nothing to a process that has ended.
+func (p *process) signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// end signals the process, and returns its exit code, which is -1 if the signal killed it.
+func (p *process) end(signal syscall.Signal) int {
+	p.doomed.Store(true)
+	p.signal(signal)
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return p.started.Load()
+	}
+}
+
+var prober = http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+func (p *process) ready() bool {
+	response, err := prober.Get("http://" + p.health + "/readyz")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// peakMemory is the most bytes that the running process has had resident. The resource
+// usage of an ended one would not do: Linux counts the parent's memory before the exec in it.
+func (p *process) peakMemory() (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	var kibibytes int64
+	if err == nil {
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		_, err = fmt.Sscan(peak, &kibibytes)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("reading peak memory, which needs Linux: %w", err)
+	}
+	return kibibytes << 10, nil
+}

@@ -1,0 +1,72 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reprise/reprise/internal/testenv/servers"
+)
+
+// Site is the servers of a run. One made of Brokers and StoreURL alone is shared, and only its workers are harmed.
+type Site struct {
+	Brokers  []string
+	StoreURL string
+
+	broker   *servers.Kafka
+	replicas *servers.ReplicaSet
+	postgres *servers.Postgres
+}
+
+// StartSite starts a private broker, and a private store: "postgres", or "mongo" with that many members.
+func StartSite(ctx context.Context, store string, members int) (*Site, error) {
+	if store != "mongo" && store != "postgres" {
+		return nil, fmt.Errorf("the store is %q, and must be mongo or postgres", store)
+	}
+	site := new(Site)
+	var starting errgroup.Group
+	starting.Go(func() (err error) {
+		site.broker, err = servers.StartKafka(ctx, servers.KafkaConfig{
+			JVMFlags: []string{"-XX:TieredStopAtLevel=1"},
+			// A killed broker is back sooner if its old session ends soon, and it has little log to recover.
+			Properties: map[string]string{
+				"broker.session.timeout.ms": "4000", "broker.heartbeat.interval.ms": "500",
+				"log.segment.bytes": "8388608", "log.flush.offset.checkpoint.interval.ms": "5000",
+			},
+		})
+		return err
+	})
+	starting.Go(func() (err error) {
+		if store == "mongo" {
+			site.replicas, err = servers.StartReplicaSet(ctx, members)
+		} else {
+			site.postgres, err = servers.StartPostgres(ctx)
+		}
+		return err
+	})
+	if err := starting.Wait(); err != nil {
+		site.Close()
+		return nil, err
+	}
+	site.Brokers = site.broker.Brokers()
+	if store == "mongo" {
+		site.StoreURL = site.replicas.URL("chaos")
+	} else {
+		site.StoreURL = site.postgres.URL("postgres")
+	}
+	return site, nil
+}
+
+// Close kills the private servers, and deletes their data.
+func (s *Site) Close() {
+	if s.broker != nil {
+		s.broker.Close()
+	}
+	if s.replicas != nil {
+		s.replicas.Close()
+	}
+	if s.postgres != nil {
+		s.postgres.Close()
+	}
+}
