@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/sethvargo/go-envconfig"
+
+	"github.com/reprise/reprise/internal/text"
 )
 
 const (
@@ -31,22 +33,29 @@ func Load(environ []string) (Settings, error) { return load(environ, (*Settings)
 func LoadClient(environ []string) (Settings, error) { return load(environ, (*Settings).checkKafka) }
 
 func load(environ []string, check func(*Settings, problems)) (settings Settings, err error) {
-	found := problems{}
-	values := readVariables(environ, found)
-	// The library stops at its first error, so each value is tried alone first.
+	found, fields := problems{}, fieldsOf(reflect.ValueOf(&settings).Elem())
+	values, files := readVariables(environ, slices.Sorted(maps.Keys(fields)), found)
+	for name, path := range files {
+		found.require(name, values[name] == "", "is set, and so is its "+fileSuffix+" form: remove one")
+		if values[name], err = readValue(path); err != nil {
+			found.check(name, fmt.Errorf("the file that its %s form names cannot be read: %w", fileSuffix, err))
+		}
+		found.require(name, values[name] != "", "the file that its "+fileSuffix+" form names is empty")
+	}
 	for name, value := range values {
-		if err := decode(new(Settings), envconfig.MapLookuper(map[string]string{name: value})); err != nil {
-			for errors.Unwrap(err) != nil { // to what is wrong, without the path of Go fields
-				err = errors.Unwrap(err)
-			}
+		if values[name], err = tidy(name, value, fields[name].Type()); values[name] == "" {
 			found.check(name, err)
 			delete(values, name)
 		}
 	}
-	if err := decode(&settings, envconfig.MapLookuper(values)); err != nil {
+	if err := decode(&settings, values); err != nil {
 		return settings, err
 	}
-	settings.Kafka.Brokers = slices.DeleteFunc(settings.Kafka.Brokers, func(broker string) bool { return broker == "" })
+	for name, path := range files {
+		if secret, ok := fields[name].Addr().Interface().(*Secret); ok && secret.isSet() && isRegular(path) {
+			*secret = Secret{File: path}
+		}
+	}
 	check(&settings, found)
 	return settings, found.err()
 }
@@ -54,25 +63,41 @@ func load(environ []string, check func(*Settings, problems)) (settings Settings,
 func (p problems) err() (err error) {
 	for _, name := range slices.Sorted(maps.Keys(p)) {
 		shown := name
-		if !strings.HasPrefix(strings.ToUpper(name), prefix) {
+		if !hasPrefix(name) {
 			shown = prefix + name
 		}
-		err = errors.Join(err, fmt.Errorf("%s: %w", shown, p[name]))
+		err = errors.Join(err, fmt.Errorf("%s: %w", text.Printable(shown), p[name]))
 	}
 	return err
 }
 
-func decode(settings *Settings, from envconfig.Lookuper) error {
-	return envconfig.ProcessWith(context.Background(), &envconfig.Config{Target: settings, Lookuper: from})
+func hasPrefix(name string) bool {
+	return len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
 }
 
-// readVariables returns the values that are set, trimmed, by their names without the prefix.
-func readVariables(environ []string, found problems) map[string]string {
-	known := settingNames()
-	values, fromFiles := map[string]string{}, map[string]string{}
+func decode(settings *Settings, values map[string]string) error {
+	return envconfig.ProcessWith(context.Background(), &envconfig.Config{Target: settings, Lookuper: envconfig.MapLookuper(values)})
+}
+
+// fieldsOf finds the settings in a struct, by their names without the prefix.
+func fieldsOf(group reflect.Value) map[string]reflect.Value {
+	fields := make(map[string]reflect.Value)
+	for field, value := range group.Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("env"), ","); name != "" {
+			fields[name] = value
+		} else if value.Kind() == reflect.Struct {
+			maps.Copy(fields, fieldsOf(value))
+		}
+	}
+	return fields
+}
+
+// readVariables returns the values and the paths that are set, trimmed, by their settings' names.
+func readVariables(environ, known []string, found problems) (values, files map[string]string) {
+	values, files = map[string]string{}, map[string]string{}
 	for _, variable := range environ {
 		full, value, _ := strings.Cut(variable, "=")
-		if !strings.HasPrefix(strings.ToUpper(full), prefix) || serviceLinks.MatchString(variable[len(prefix):]) {
+		if !hasPrefix(full) || serviceLinks.MatchString(variable[len(prefix):]) {
 			continue
 		}
 		name := strings.TrimPrefix(full, prefix)
@@ -80,34 +105,23 @@ func readVariables(environ []string, found problems) map[string]string {
 		case slices.Contains(known, name):
 			values[name] = strings.TrimSpace(value)
 		case isFile && slices.Contains(known, base):
-			fromFiles[base] = strings.TrimSpace(value)
+			files[base] = strings.TrimSpace(value)
 		default:
-			found.check(full, fmt.Errorf("is no setting; did you mean %s?", prefix+nearest(strings.ToUpper(full[len(prefix):]), known)))
+			// Cut short, since a line that lacks its "=" has its value in its name.
+			name = variableName.FindString(full[len(prefix):])
+			found.check(full[:len(prefix)]+name, fmt.Errorf("is no setting; did you mean %s?", prefix+nearest(strings.ToUpper(name), known)))
 		}
 	}
-	for name, path := range fromFiles {
-		if path == "" {
-			continue
-		}
-		found.require(name, values[name] == "", "is set, and so is its "+fileSuffix+" form: remove one")
-		content, err := os.ReadFile(path)
-		found.check(name, err)
-		values[name] = strings.TrimSpace(string(content))
-	}
-	maps.DeleteFunc(values, func(_, value string) bool { return value == "" })
-	return values
+	maps.DeleteFunc(files, func(_, path string) bool { return path == "" })
+	return values, files
 }
 
-// settingNames asks the library which names it looks up, so that there is no second list to keep.
-func settingNames() (names []string) {
-	_ = decode(new(Settings), envconfig.LookuperFunc(func(name string) (string, bool) {
-		names = append(names, name)
-		return "", false
-	}))
-	return names
-}
+var variableName = regexp.MustCompile(`^[\w.-]{0,100}\s?`)
 
 func nearest(name string, known []string) string {
+	if base, isFile := strings.CutSuffix(name, fileSuffix); isFile {
+		return nearest(base, known) + fileSuffix
+	}
 	distance := func(other string) int {
 		if strings.HasSuffix(other, "_"+name) { // such as BROKERS for KAFKA_BROKERS
 			return 1

@@ -21,7 +21,8 @@ func (w *Worker) Live() error {
 	return nil
 }
 
-// Ready returns why the worker cannot take messages now.
+// Ready returns why the worker cannot take messages now. It fails in an outage of the store,
+// which takes no traffic away but does hold a rolling update back.
 func (w *Worker) Ready() error {
 	switch {
 	case !w.store.Leased():
@@ -55,7 +56,10 @@ func (w *Worker) serveHealth(running context.Context) (stop func(), err error) {
 		}
 		return w.Ready()
 	}))
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	if w.metrics != nil {
+		routes.Handle("GET /metrics", w.metrics)
+	}
+	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) }) // it ends only at Close
 	return func() {

@@ -7,10 +7,15 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/dispatcher"
+	"github.com/reprise/reprise/internal/telemetry"
 )
+
+// flushTimeout keeps an absent collector from using up what is left of the grace.
+const flushTimeout = 5 * time.Second
 
 // Main runs a worker with the settings in the environment, until SIGTERM or an interrupt.
 // It exits with 2 for bad settings, and with 1 if the worker cannot start or go on.
@@ -26,15 +31,26 @@ func Main(open boxes.Opener, parts ...dispatcher.Part) {
 	}
 }
 
-// Serve is Main with settings in hand. It takes the process over: it sets the
-// default logger, and ends on a signal as it does with ctx. A second signal kills at once.
+// Serve is Main with settings in hand. It takes the process over: it sets the default logger
+// and, unless the program has, OpenTelemetry's global providers. It ends on a signal as it
+// does with ctx. A second signal kills at once.
 func Serve(ctx context.Context, settings Settings, open boxes.Opener, parts ...dispatcher.Part) error {
 	slog.SetDefault(settings.Log.Logger(os.Stderr))
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	w, err := New(ctx, Config{Settings: settings, Open: open}, parts...)
+	signals := telemetry.Start(ctx, telemetry.Config{Service: settings.Service, Served: !isOff(settings.HTTPAddr), Logger: slog.Default()})
+	grace, endGrace := context.WithCancel(context.WithoutCancel(ctx))
+	defer endGrace()
+	context.AfterFunc(ctx, func() { time.AfterFunc(settings.ShutdownGrace, endGrace) })
+	defer func() {
+		flushing, cancel := context.WithTimeout(grace, flushTimeout)
+		defer cancel()
+		signals.Stop(flushing)
+	}()
+
+	w, err := New(ctx, Config{Settings: settings, Open: open, Metrics: signals.Metrics}, parts...)
 	if err != nil {
 		if ctx.Err() != nil { // stopped while starting
 			return nil

@@ -28,6 +28,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 		running.Go(func() error { return w.consumer.Run(ctx) })
 	}
 	running.Go(func() error { return sweeper.Lead(ctx, w.store, w.lead) })
+	running.Go(func() error { w.report(ctx); return nil })
 	running.Go(func() error { return w.serveConsole(ctx) })
 	if err = running.Wait(); err == nil {
 		w.log.Info("the worker has drained")

@@ -5,19 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/reprise/reprise/dispatcher"
-	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 )
 
 // Settings is a worker's configuration. Each field is read from the variable
-// REPRISE_ + its tag, and docs/settings.md says what it means.
+// REPRISE_ + its tag, and docs/settings.md says what it means. Printed or logged, it shows no secret.
 type Settings struct {
 	Service  string `env:"SERVICE"`
 	StoreURL string `env:"STORE_URL"`
@@ -55,19 +55,6 @@ type Settings struct {
 	Log      LogSettings
 }
 
-// KafkaSettings is how to reach Kafka.
-type KafkaSettings struct {
-	Brokers          []string          `env:"KAFKA_BROKERS"`
-	SessionTimeout   time.Duration     `env:"KAFKA_SESSION_TIMEOUT, default=45s"`
-	Partitioner      kafka.Partitioner `env:"KAFKA_PARTITIONER, default=murmur2"`
-	AutoCreateTopics bool              `env:"KAFKA_AUTO_CREATE_TOPICS"`
-}
-
-// Cluster is for Reprise's own packages.
-func (k KafkaSettings) Cluster(clientID string) (kafka.Cluster, error) {
-	return kafka.Cluster{Brokers: k.Brokers, ClientID: clientID, Partitioner: k.Partitioner, AutoCreateTopics: k.AutoCreateTopics}, nil
-}
-
 // problems gathers what is wrong with settings, one error for each variable.
 type problems map[string]error
 
@@ -85,10 +72,7 @@ func (p problems) require(name string, ok bool, otherwise string) {
 
 // checkKafka covers what a program needs that only talks to workers.
 func (s *Settings) checkKafka(p problems) {
-	p.require("KAFKA_BROKERS", len(s.Kafka.Brokers) > 0, "is required: host:port, with commas between several")
-	for _, broker := range s.Kafka.Brokers {
-		p.require("KAFKA_BROKERS", !strings.ContainsAny(broker, "/@ \t"), "takes host:port with no scheme, and commas between several")
-	}
+	s.Kafka.check(p)
 	p.check("CONTROL_TOPIC", cmp.Or(message.CheckTopic(s.ControlTopic), message.CheckTopic(replay.ResultsTopic(s.ControlTopic))))
 }
 
@@ -120,8 +104,10 @@ func (s *Settings) checkWorker(p problems) {
 	s.Console.check(p)
 	if s.HTTPAddr != "" && !isOff(s.HTTPAddr) {
 		_, _, err := net.SplitHostPort(s.HTTPAddr)
-		p.check("HTTP_ADDR", err)
+		p.require("HTTP_ADDR", err == nil && !strings.Contains(s.HTTPAddr, "/"), "takes host:port, :port for every interface, or off")
 	}
+	own := []string{s.ControlTopic, replay.ResultsTopic(s.ControlTopic), message.RedriveTopic(s.Service)}
+	p.require("DEAD_LETTER_TOPIC", !slices.Contains(own, s.DeadLetters()), "is also the control, results or redrive topic: give it a name of its own")
 }
 
 // maxPostBytes leaves every driver's row room for what goes with the record.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type Config struct {
 	Open boxes.Opener
 	// Logger defaults to slog's.
 	Logger *slog.Logger
+	// Metrics, if set, is served at /metrics. [Serve] sets it.
+	Metrics http.Handler
 }
 
 // Worker is one process of a service. A program that only deposits or dispatches
@@ -37,6 +40,7 @@ type Config struct {
 type Worker struct {
 	settings Settings
 	log      *slog.Logger
+	metrics  http.Handler
 
 	producer   *kafka.Producer
 	bell       *replay.Bell
@@ -66,7 +70,7 @@ func New(ctx context.Context, config Config, parts ...dispatcher.Part) (*Worker,
 // connect builds as much of a worker as can be reached, and changes nothing anywhere.
 func connect(ctx context.Context, config Config, parts []dispatcher.Part) (w *Worker, storeErr, kafkaErr error) {
 	s := config.Settings
-	w = &Worker{settings: s, log: cmp.Or(config.Logger, slog.Default()).With("service", s.Service)}
+	w = &Worker{settings: s, metrics: config.Metrics, log: cmp.Or(config.Logger, slog.Default()).With("service", s.Service)}
 	found := problems{}
 	if s.checkWorker(found); len(found) > 0 {
 		return w, found.err(), nil
@@ -76,6 +80,7 @@ func connect(ctx context.Context, config Config, parts []dispatcher.Part) (w *Wo
 	reaching.Go(func() {
 		var cluster kafka.Cluster
 		if cluster, kafkaErr = s.Kafka.Cluster("reprise-" + s.Service); kafkaErr == nil {
+			cluster.Hooks = append(cluster.Hooks, kafka.Watch(w.log))
 			w.producer, kafkaErr = cluster.Connect(ctx)
 		}
 	})

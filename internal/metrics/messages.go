@@ -13,8 +13,8 @@ import (
 
 // Polled counts records that were taken from a topic.
 func Polled(ctx context.Context, topic string, records int) {
-	if Consumed.Enabled(ctx) {
-		Consumed.Add(ctx, int64(records), series{operation: "poll", topic: topic}.labels().add...)
+	if consumed.Enabled(ctx) {
+		consumed.Add(ctx, int64(records), series{operation: "poll", topic: topic}.labels().add...)
 	}
 }
 
@@ -27,8 +27,8 @@ func Sent(ctx context.Context, topic string, records int) {
 
 // Processed records one run of a handler.
 func Processed(ctx context.Context, topic, handler string, took time.Duration, err error) {
-	if HandlerTime.Enabled(ctx) {
-		HandlerTime.Record(ctx, took.Seconds(), series{"process", topic, handler, err != nil}.labels().record...)
+	if handlerTime.Enabled(ctx) {
+		handlerTime.Record(ctx, took.Seconds(), series{"process", topic, handler, err != nil}.labels().record...)
 	}
 }
 

@@ -14,7 +14,7 @@ var meter = otel.Meter(tracing.Scope)
 
 // The instruments.
 var (
-	Consumed    = counter("messaging.client.consumed.messages", "Records taken from Kafka.")
+	consumed    = counter("messaging.client.consumed.messages", "Records taken from Kafka.")
 	sent        = counter("messaging.client.sent.messages", "Records that Kafka acknowledged.")
 	Duplicates  = counter("reprise.duplicates", "Messages that the inbox had seen, by action.")
 	Retries     = counter("reprise.retries", "Runs of a handler that will be repeated.")
@@ -24,7 +24,7 @@ var (
 	LeftOut     = counter("reprise.replay.left_out", "Stored messages that replays left out, by reason.")
 	Skipped     = counter("reprise.replay.skipped", "Replays that could not be tried, by reason.")
 
-	HandlerTime = handled(meter.Float64Histogram("messaging.process.duration",
+	handlerTime = handled(meter.Float64Histogram("messaging.process.duration",
 		metric.WithDescription("Time in a handler and its middleware."), metric.WithUnit("s"),
 		metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)))
 )

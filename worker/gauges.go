@@ -1,0 +1,85 @@
+package worker
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise/reprise/internal/metrics"
+	"github.com/reprise/reprise/internal/pace"
+	"github.com/reprise/reprise/message"
+)
+
+const (
+	// sweepsPerReading spaces the leader's readings: 10s apart by default.
+	sweepsPerReading = 10
+	readingTimeout   = 10 * time.Second
+)
+
+// report keeps the gauges until ctx ends. What needs the store or the broker is read by the
+// leader alone, in the background, and only once somebody has collected metrics.
+func (w *Worker) report(ctx context.Context) {
+	var lag atomic.Pointer[map[string]int64]
+	var outbox atomic.Pointer[metrics.Outbox]
+	collected := make(chan struct{})
+	noteCollection := sync.OnceFunc(func() { close(collected) })
+	stop := metrics.Observe(w.settings.Service, func() metrics.State {
+		noteCollection()
+		state := metrics.State{Ready: w.Ready() == nil, Leading: w.Leading(), Held: w.consumer.Held()}
+		if state.Leading {
+			state.Outbox = outbox.Load()
+			if known := lag.Load(); known != nil {
+				state.Lag = *known
+			}
+		}
+		return state
+	})
+	defer stop()
+	select {
+	case <-collected:
+	case <-ctx.Done():
+		return
+	}
+	var reading sync.WaitGroup
+	reading.Go(func() { keepReading(ctx, w, &lag, w.readLag) })
+	reading.Go(func() { keepReading(ctx, w, &outbox, w.readOutbox) })
+	reading.Wait()
+}
+
+// keepReading forgets a value that it cannot renew: no figure is better than an old one.
+func keepReading[T any](ctx context.Context, w *Worker, latest *atomic.Pointer[T], read func(context.Context) (T, error)) {
+	for ctx.Err() == nil {
+		if !w.Leading() {
+			latest.Store(nil)
+			_ = pace.Sleep(ctx, w.settings.SweepInterval)
+			continue
+		}
+		limited, cancel := context.WithTimeout(ctx, readingTimeout)
+		value, err := read(limited)
+		cancel()
+		if err == nil {
+			latest.Store(&value)
+		} else if latest.Store(nil); ctx.Err() == nil {
+			w.log.Debug("a gauge could not be read", "error", err)
+		}
+		_ = pace.Sleep(ctx, sweepsPerReading*w.settings.SweepInterval)
+	}
+}
+
+func (w *Worker) readLag(ctx context.Context) (map[string]int64, error) {
+	if !w.consumes() {
+		return nil, nil
+	}
+	service := w.settings.Service
+	return w.producer.Lag(ctx, service, append(w.dispatcher.Topics(), message.RedriveTopic(service))...)
+}
+
+func (w *Worker) readOutbox(ctx context.Context) (metrics.Outbox, error) {
+	backlog, err := w.store.Backlog(ctx)
+	outbox := metrics.Outbox{Outstanding: backlog.Outstanding, Parked: backlog.Parked}
+	if !backlog.OldestUnsent.IsZero() {
+		outbox.OldestUnsent = max(time.Since(backlog.OldestUnsent), 0)
+	}
+	return outbox, err
+}
