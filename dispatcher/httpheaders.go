@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"fmt"
+	"mime"
 	"net/http"
 	"strconv"
 	"strings"
@@ -17,13 +18,19 @@ import (
 func httpHeaders(call *Call) http.Header {
 	msg := call.Message
 	header := make(http.Header, len(msg.Headers)+8)
+	// CloudEvents' SDKs refuse a whole request for one name or content type that is not well formed.
+	contentType := escape(msg.ContentType, func(b byte) bool { return b >= ' ' && b <= '~' })
+	_, _, malformed := mime.ParseMediaType(contentType)
+	if malformed == nil {
+		header.Set("Content-Type", contentType)
+	}
 	for _, h := range msg.Headers {
-		name, value := escape(strings.ToLower(h.Key), isNameByte), escapeValue(string(h.Value))
-		if attribute, ok := strings.CutPrefix(name, "ce_"); ok && attribute != "" {
+		name, value := strings.ToLower(escape(h.Key, isNameByte)), escapeValue(string(h.Value))
+		if attribute, ok := strings.CutPrefix(name, "ce_"); ok && isAttribute(attribute) {
 			if header.Get("Ce-"+attribute) == "" {
 				header.Set("Ce-"+attribute, value)
 			}
-		} else if name != message.HeaderContentType {
+		} else if name != message.HeaderContentType || malformed != nil {
 			header.Add("Reprise-Header-"+name, value)
 		}
 	}
@@ -36,9 +43,6 @@ func httpHeaders(call *Call) http.Header {
 	}
 	if len(msg.Key) > 0 {
 		header.Set("Ce-Partitionkey", escapeValue(string(msg.Key)))
-	}
-	if msg.ContentType != "" {
-		header.Set("Content-Type", escape(msg.ContentType, func(b byte) bool { return b >= ' ' && b <= '~' }))
 	}
 	if msg.Body == nil {
 		header.Set("Reprise-Tombstone", "true")
@@ -57,6 +61,10 @@ func httpHeaders(call *Call) http.Header {
 // escapeValue percent-encodes as CloudEvents asks: all but printable ASCII, and space, quote and percent.
 func escapeValue(text string) string {
 	return escape(text, func(b byte) bool { return b > ' ' && b <= '~' && b != '"' && b != '%' })
+}
+
+func isAttribute(name string) bool {
+	return name != "" && name != "data" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
 }
 
 func isNameByte(b byte) bool { return b != '%' && httpguts.IsTokenRune(rune(b)) }
