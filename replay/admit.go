@@ -15,9 +15,11 @@ const anonymousLifetime = 24 * time.Hour
 // admission is the store's memory that a command was taken up, and in the end of its result.
 type admission struct {
 	// Command is the record's value. It is dropped once the result is final.
-	Command []byte    `json:"command,omitempty"`
-	At      time.Time `json:"at"`
-	Result  Result    `json:"result"`
+	Command []byte `json:"command,omitempty"`
+	// Fingerprint tells the same command, sent again, from another under its id.
+	Fingerprint string    `json:"fingerprint"`
+	At          time.Time `json:"at"`
+	Result      Result    `json:"result"`
 }
 
 func (c *Controller) admissions() boxes.Notes[admission] {
@@ -43,11 +45,17 @@ func (c *Controller) admit(ctx context.Context, command Command, value []byte, r
 		c.answerSoon(ctx, result.ended(Expired, fmt.Sprintf("the command is over %s old: send it again if it still holds", MaxAge)))
 		return nil
 	case known.Token.IsZero():
-		known.Value = admission{Command: value, At: time.Now(), Result: result.ended(Running, "")}
+		known.Value = admission{Command: value, Fingerprint: command.fingerprint(), At: time.Now(), Result: result.ended(Running, "")}
 		if known.Token, err = c.admissions().Put(ctx, identity, known.Value, known.Token, time.Time{}); err != nil {
 			return err
 		}
+	case known.Value.Fingerprint != command.fingerprint():
+		c.answerSoon(ctx, result.ended(Refused, fmt.Sprintf("id %q was used by a different command: choose another", result.ID)))
+		return nil
 	case first.Position != result.Position:
+		if j := c.running(identity); j != nil && first.State == Running {
+			first = *j.progress.Load()
+		}
 		first.Position, first.Repeat = result.Position, true
 		c.answerSoon(ctx, first)
 		return nil
@@ -64,7 +72,8 @@ func (c *Controller) admit(ctx context.Context, command Command, value []byte, r
 func (c *Controller) conclude(ctx context.Context, admitted boxes.Noted[admission], result Result) error {
 	c.answer(ctx, result)
 	identity, expires := result.identity()
-	_, err := c.admissions().Put(ctx, identity, admission{At: admitted.Value.At, Result: result}, admitted.Token, expires)
+	admitted.Value.Command, admitted.Value.Result = nil, result
+	_, err := c.admissions().Put(ctx, identity, admitted.Value, admitted.Token, expires)
 	return err
 }
 

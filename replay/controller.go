@@ -38,6 +38,9 @@ type Config struct {
 	Producer     *kafka.Producer
 	Logger       *slog.Logger
 	ControlTopic string
+	Profile      Profile
+	// Leader returns the id of the worker that leads.
+	Leader func(context.Context) (boxes.Token, error)
 	// Wake is the sweeper's.
 	Wake func([]boxes.PostID)
 	// Pressed reports whether live traffic is waiting, which replay jobs then yield to.
@@ -47,8 +50,8 @@ type Config struct {
 // Controller obeys the commands addressed to one service. It serves one term of the leader.
 type Controller struct {
 	Config
-	windows, lookups *semaphore.Weighted
-	working          sync.WaitGroup
+	windows, lookups, queries *semaphore.Weighted
+	working                   sync.WaitGroup
 	// partitions is how many the control topic had when it was opened.
 	partitions int
 
@@ -61,10 +64,12 @@ func Serve(ctx context.Context, config Config) error {
 	c := &Controller{
 		Config: config, jobs: make(map[string]*job),
 		windows: semaphore.NewWeighted(windowsAtOnce), lookups: semaphore.NewWeighted(lookupsAtOnce),
+		queries: semaphore.NewWeighted(queriesAtOnce),
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer c.working.Wait()
 	defer cancel()
+	c.working.Go(func() { c.announce(ctx) })
 	err := c.resumeJobs(ctx)
 	for err == nil {
 		err = c.listen(ctx)
@@ -79,7 +84,8 @@ func (c *Controller) obey(ctx context.Context, value []byte, at message.Position
 	var address struct{ Type, Service, ID, Reason string }
 	_ = json.Unmarshal(value, &address)
 	service, expired := strings.TrimSpace(address.Service), time.Since(at.Time) > MaxAge
-	if len(bytes.TrimSpace(value)) == 0 || service == "" && expired || service != "" && !strings.EqualFold(service, c.Store.Service()) {
+	ours := strings.EqualFold(service, c.Store.Service()) || (service == "" || service == Everyone) && !expired
+	if !ours || len(bytes.TrimSpace(value)) == 0 {
 		return false, nil
 	}
 
@@ -95,6 +101,11 @@ func (c *Controller) obey(ctx context.Context, value []byte, at message.Position
 	case command.Type == TypeWake:
 		c.wake(command, at)
 		return false, nil
+	case command.Type.isQuery():
+		if time.Since(at.Time) < queryLifetime {
+			c.working.Go(func() { c.query(ctx, command, result) })
+		}
+		return command.Type == TypeRelease, nil
 	default:
 		result.Type, result.DryRun = command.Type, command.DryRun
 		return true, c.admit(ctx, command, value, result, expired)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -40,6 +41,8 @@ type job struct {
 	// resumed holds until the job is past what the last leader resent after its last checkpoint.
 	resumed bool
 	limiter *rate.Limiter
+	// progress is the result as of the last checkpoint, for other goroutines to read.
+	progress atomic.Pointer[Result]
 }
 
 // run returns nil when the job is through. ctx also ends at a cancel; leading does not,
@@ -49,11 +52,8 @@ func (j *job) run(ctx, leading context.Context) error {
 	if j.command.MessageIDs != nil || j.command.CausationIDs != nil {
 		turns = j.lookups
 	}
-	if !turns.TryAcquire(1) {
-		j.answer(ctx, j.place.Value.Result)
-		if err := turns.Acquire(ctx, 1); err != nil {
-			return err
-		}
+	if err := turns.Acquire(ctx, 1); err != nil {
+		return err
 	}
 	defer turns.Release(1)
 
@@ -133,7 +133,7 @@ func (j *job) saveIfDue(ctx context.Context) (err error) {
 		token = stored.Token
 	}
 	if err == nil {
-		j.answer(ctx, j.place.Value.Result)
+		j.noteProgress()
 	}
 	j.saved = time.Now()
 	return err

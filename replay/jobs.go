@@ -54,10 +54,7 @@ func (c *Controller) startJob(ctx context.Context, admitted boxes.Noted[admissio
 	j := &job{command: command, admitted: admitted}
 	j.place.Value.Result = admitted.Value.Result
 	identity, _ := admitted.Value.Result.identity()
-	c.mu.Lock()
-	_, resumed := c.jobs[identity]
-	c.mu.Unlock()
-	if resumed {
+	if c.running(identity) != nil { // it was resumed
 		return nil
 	}
 	if j.place.Token, err = checkpoints(c.Store).Put(ctx, identity, j.place.Value, boxes.Token{}, time.Time{}); err != nil {
@@ -67,17 +64,26 @@ func (c *Controller) startJob(ctx context.Context, admitted boxes.Noted[admissio
 	return nil
 }
 
+func (c *Controller) running(identity string) *job {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.jobs[identity]
+}
+
 func (c *Controller) launch(leading context.Context, j *job) {
 	identity, _ := j.place.Value.Result.identity()
 	ctx, cancel := context.WithCancelCause(leading)
 	j.Controller, j.identity, j.id, j.cancel, j.ended = c, identity, j.place.Value.Result.ID, cancel, make(chan struct{})
+	j.noteProgress()
 	c.mu.Lock()
 	c.jobs[identity] = j
 	c.mu.Unlock()
 	c.working.Go(func() {
 		defer close(j.ended)
 		defer cancel(nil)
+		stopReporting := j.report(leading)
 		err := j.run(ctx, leading)
+		stopReporting()
 		if errors.Is(context.Cause(ctx), errCancelled) && err != nil {
 			err = errCancelled
 		}

@@ -22,7 +22,7 @@ const (
 	// Refused commands are malformed, unknown, or name no running job.
 	Refused State = "refused"
 	Expired State = "expired"
-	// Failed replays met a stored row that they could not read.
+	// Failed replays met a stored row that they could not read. Failed queries got no answer from the store.
 	Failed State = "failed"
 )
 
@@ -51,4 +51,15 @@ type Result struct {
 	// Scanned of Total messages have been held against the selectors.
 	Scanned int `json:"scanned"`
 	Total   int `json:"total"`
+
+	// The answers to queries. A leader's announcement has Profile alone.
+	Profile   *Profile    `json:"profile,omitempty"`
+	Status    *Status     `json:"status,omitempty"`
+	Sightings []Sighting  `json:"sightings,omitempty"`
+	Parked    *ParkedPage `json:"parked,omitempty"`
+}
+
+// Complete reports whether a replay found all that it was told to, and resent all that it found.
+func (r *Result) Complete() bool {
+	return r.State == Done && r.UnknownCausations == 0 && r.Resent+r.LeftOut[boxes.AlreadyReplayed] == r.Matched
 }

@@ -1,0 +1,84 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/reprise/reprise/internal/kafka"
+)
+
+var errNoTopic = errors.New("does not exist")
+
+// scan streams a topic up to where it ended when the scan was opened.
+type scan struct {
+	topic  string
+	client *kgo.Client
+	// ends holds the partitions that have yet to be read to their end.
+	ends map[int32]int64
+	// beyond holds the newer records that came with the last ones, for a caller that reads on.
+	beyond []*kgo.Record
+}
+
+// openScan starts at the first record written from since on. The caller closes the scan's client.
+func openScan(ctx context.Context, producer *kafka.Producer, topic string, since time.Time) (*scan, error) {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	starts, startErr := producer.Admin().ListOffsetsAfterMilli(ctx, max(since.UnixMilli(), 0), topic)
+	ends, endErr := producer.Admin().ListCommittedOffsets(ctx, topic)
+	switch err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); {
+	case errors.Is(err, kerr.UnknownTopicOrPartition), err == nil && len(ends[topic]) == 0:
+		return nil, fmt.Errorf("topic %s %w", topic, errNoTopic)
+	case err != nil:
+		return nil, fmt.Errorf("finding the end of %s: %w", topic, err)
+	}
+
+	s := &scan{topic: topic, ends: make(map[int32]int64)}
+	offsets := make(map[int32]kgo.Offset)
+	ends.Each(func(end kadm.ListedOffset) {
+		start, _ := starts.Lookup(topic, end.Partition)
+		offsets[end.Partition] = kgo.NewOffset().At(min(start.Offset, end.Offset))
+		if start.Offset < end.Offset {
+			s.ends[end.Partition] = end.Offset
+		}
+	})
+	var err error
+	s.client, err = producer.Cluster().Client(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets}),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.KeepControlRecords(), // one may be the last record
+		kgo.FetchMaxBytes(4<<20),
+		kgo.ProducerLinger(0),
+	)
+	return s, err
+}
+
+func (s *scan) each(ctx context.Context, visit func(*kgo.Record) error) error {
+	for len(s.ends) > 0 {
+		polling, cancel := context.WithTimeout(ctx, brokerTimeout)
+		fetches := s.client.PollFetches(polling)
+		cancel()
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("reading %s: %w", s.topic, err)
+		}
+		s.beyond = nil
+		for record := range fetches.RecordsAll() {
+			end := s.ends[record.Partition]
+			if record.Offset+1 >= end {
+				delete(s.ends, record.Partition)
+			}
+			if record.Offset >= end {
+				s.beyond = append(s.beyond, record)
+			} else if err := visit(record); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

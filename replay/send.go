@@ -1,0 +1,52 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/kafka"
+	"github.com/reprise/reprise/message"
+)
+
+// Sending is a message to publish by hand.
+type Sending struct {
+	message.Draft
+	// ID is made up if it is empty.
+	ID ID
+	// Replay has a service that knows the id resend what it posted for it.
+	Replay bool
+}
+
+// Sent is a message that the broker has taken.
+type Sent struct {
+	ID     ID     `json:"id"`
+	Topic  string `json:"topic"`
+	Replay string `json:"replay,omitempty"`
+}
+
+// Send publishes a message. It needs no worker, and so no [Client]. The record names no
+// source, since a known id from another source would count as another message.
+func Send(ctx context.Context, producer *kafka.Producer, sending Sending) (Sent, error) {
+	if sending.Replay && sending.ID == "" {
+		return Sent{}, errors.New("a replay needs the id that the message was first sent under")
+	}
+	sent := Sent{ID: cmp.Or(sending.ID, ID(boxes.NewPostID().String())), Topic: sending.Topic}
+	record, err := sending.Record(string(sent.ID), "", time.Now())
+	if err != nil {
+		return sent, err
+	}
+	if sending.Replay {
+		sent.Replay = NewID(TypeReplay)
+		record = message.Replay{ID: sent.Replay}.Mark(record)
+	}
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	if err := producer.Send(ctx, record); err != nil {
+		return sent, fmt.Errorf("sending to %s: %w", sent.Topic, err)
+	}
+	return sent, nil
+}

@@ -1,0 +1,75 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/message"
+)
+
+// Profile is what a service is set up to do.
+type Profile struct {
+	// Topics are those that its handlers read.
+	Topics []string `json:"topics,omitempty"`
+	// Untraced are those of Topics on which a message may be handled and leave no entry under its ce_id.
+	Untraced        []string `json:"untraced,omitempty"`
+	DeadLetterTopic string   `json:"dead_letter_topic"`
+}
+
+// Status is how a service is doing.
+type Status struct {
+	// Workers are those that hold a lease, the oldest first.
+	Workers []boxes.Worker `json:"workers"`
+	Leader  boxes.Token    `json:"leader"`
+	// Lag counts, by topic, the records that have yet to be committed.
+	Lag map[string]int64 `json:"lag"`
+	// Outstanding and Parked stop counting at [boxes.MaxCounted].
+	Outstanding  int       `json:"outstanding"`
+	Parked       int       `json:"parked"`
+	OldestUnsent time.Time `json:"oldest_unsent,omitzero"`
+	Jobs         []Result  `json:"jobs,omitempty"`
+	// LagUnknown says why there is no Lag.
+	LagUnknown string `json:"lag_unknown,omitempty"`
+	// Truncated is set if there were more workers or jobs than an answer holds.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+func (c *Controller) status(ctx context.Context) (*Status, error) {
+	var status Status
+	var backlog boxes.Backlog
+	var workers []boxes.Worker
+	var jobs []Result
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.Go(func() (err error) { backlog, err = c.Store.Backlog(ctx); return err })
+	asking.Go(func() (err error) { workers, err = c.Store.Workers(ctx); return err })
+	asking.Go(func() (err error) { status.Leader, err = c.Leader(ctx); return err })
+	asking.Go(func() (err error) { jobs, err = Jobs(ctx, c.Store); return err })
+	asking.Go(func() (err error) {
+		service := c.Store.Service()
+		topics := append(slices.Clip(c.Profile.Topics), message.RedriveTopic(service))
+		if status.Lag, err = c.Producer.Lag(ctx, service, topics...); err != nil {
+			status.LagUnknown = err.Error()
+		}
+		return nil
+	})
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+
+	status.Outstanding, status.Parked, status.OldestUnsent = backlog.Outstanding, backlog.Parked, backlog.OldestUnsent
+	slices.SortFunc(workers, func(a, b boxes.Worker) int { return a.Since.Compare(b.Since) })
+	slices.SortFunc(jobs, func(a, b Result) int { return cmp.Compare(a.ID, b.ID) })
+	left := room(maxAnswerBytes)
+	for _, worker := range workers {
+		status.Truncated = !fit(&left, &status.Workers, worker) || status.Truncated
+	}
+	for _, job := range jobs {
+		status.Truncated = !fit(&left, &status.Jobs, job) || status.Truncated
+	}
+	return &status, nil
+}

@@ -1,0 +1,191 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/message"
+)
+
+// StopKind says why a flow goes no further from a message.
+type StopKind string
+
+// The kinds. All but the last two are stalls.
+const (
+	StopUnsent  StopKind = "unsent"
+	StopParked  StopKind = "parked"
+	StopDead    StopKind = "dead"
+	StopFailing StopKind = "failing"
+	StopClaimed StopKind = "claimed"
+	// StopMissed messages were sent, and a service that has read their topic to its end never saw them.
+	StopMissed StopKind = "missed"
+	// StopBehind messages were sent, and a service that has not seen them has yet to catch up.
+	StopBehind StopKind = "behind"
+	// StopSilent messages are for a service that does not answer.
+	StopSilent StopKind = "silent"
+	// StopUnread messages went to a topic that no answering service reads. Most flows end so.
+	StopUnread StopKind = "unread"
+	// StopUntraced messages are for a service whose inbox cannot tell.
+	StopUntraced StopKind = "untraced"
+)
+
+// Stop is a place where a flow ends, for now or for good.
+type Stop struct {
+	Kind    StopKind `json:"kind"`
+	Stalled bool     `json:"stalled"`
+	Detail  string   `json:"detail"`
+	// Remedy is nil where no command would help.
+	Remedy *Remedy `json:"remedy,omitempty"`
+}
+
+// Remedy is what resumes a flow.
+type Remedy struct {
+	// Action is "replay", "redrive" or "release".
+	Action  string `json:"action"`
+	Service string `json:"service"`
+	ID      ID     `json:"id"`
+	// Command does it, in a POSIX shell.
+	Command string `json:"command"`
+}
+
+func remedy(action, service string, id ID) *Remedy {
+	form := map[string]string{
+		"replay":  "reprise replay --service=%s --message-id=%s",
+		"redrive": "reprise dead redrive --service=%s --id=%s",
+		"release": "reprise dead redrive --parked --service=%s --id=%s",
+	}[action]
+	return &Remedy{Action: action, Service: service, ID: id, Command: fmt.Sprintf(form, ShellWord(service), ShellWord(id.String()))}
+}
+
+var plainWord = regexp.MustCompile(`^[\w.,:/@+-]+$`)
+
+// ShellWord quotes text, where it must, so that a POSIX shell reads it as one word.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func (h *Hop) stop(kind StopKind, remedy *Remedy, format string, values ...any) {
+	stalled := kind != StopUnread && kind != StopUntraced
+	h.Stops = append(h.Stops, Stop{Kind: kind, Stalled: stalled, Detail: fmt.Sprintf(format, values...), Remedy: remedy})
+}
+
+func (h *Hop) resend() *Remedy {
+	if h.Post == nil {
+		return nil
+	}
+	return remedy("replay", h.Post.Service, h.ID)
+}
+
+func (h *Hop) seenBy(service string) bool {
+	return slices.ContainsFunc(h.Handlings, func(handling Handling) bool { return handling.Service == service })
+}
+
+func (t *tracer) diagnose(ctx context.Context) error {
+	hops := t.sorted()
+	for _, service := range t.services {
+		var unseen []*Hop
+		for _, hop := range hops {
+			if hop.awaits(service) {
+				unseen = append(unseen, hop)
+			}
+		}
+		letters := t.unrecordedLetters(ctx, service, unseen)
+		for _, hop := range unseen {
+			t.diagnoseUnseen(hop, service, letters)
+		}
+	}
+	for _, hop := range hops {
+		t.diagnosePost(ctx, hop)
+		for _, handling := range hop.Handlings {
+			t.diagnoseHandling(hop, handling)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// awaits reports whether the message was sent to a topic that service reads, and has no entry there.
+func (h *Hop) awaits(service Service) bool {
+	return h.asked && !h.partial && h.Post != nil && h.Post.Sent && !h.seenBy(service.Name) &&
+		service.Profile != nil && slices.Contains(service.Profile.Topics, h.Topic)
+}
+
+// unrecordedLetters finds the dead letters of messages that reached no handler, and so have no entry.
+func (t *tracer) unrecordedLetters(ctx context.Context, service Service, unseen []*Hop) map[ID]string {
+	if service.Status == nil || len(unseen) == 0 {
+		return nil
+	}
+	const clockSkew = time.Minute
+	causes := make(map[ID]string)
+	// A trace is still worth having without the right to read dead letters.
+	_ = t.eachLetter(ctx, service.Profile.DeadLetterTopic, unseen[0].Post.Time.Add(-clockSkew), func(letter message.DeadLetter) error {
+		if letter.Service == service.Name && t.hops[ID(letter.ID)] != nil {
+			causes[ID(letter.ID)] = letter.Error
+		}
+		return nil
+	})
+	return causes
+}
+
+func (t *tracer) diagnoseUnseen(hop *Hop, service Service, letters map[ID]string) {
+	name := service.Name
+	switch cause, dead := letters[hop.ID]; {
+	case service.Status == nil:
+		hop.stop(StopSilent, nil, "%s reads %s, and does not answer: start it, and trace again", name, hop.Topic)
+	case dead:
+		hop.stop(StopDead, remedy("redrive", name, hop.ID), "%s dead-lettered it: %s", name, cause)
+	case slices.Contains(service.Profile.Untraced, hop.Topic):
+		hop.stop(StopUntraced, nil, "%s reads %s, but keeps no inbox entry under this id", name, hop.Topic)
+	case service.Status.LagUnknown != "":
+		hop.stop(StopBehind, hop.resend(), "%s has not seen it, and its lag on %s is unknown", name, hop.Topic)
+	case service.Status.Lag[hop.Topic] > 0:
+		hop.stop(StopBehind, hop.resend(), "%s has not seen it, and has a lag of %d on %s, so it may yet", name, service.Status.Lag[hop.Topic], hop.Topic)
+	case hop.Post.Time.After(t.began):
+		hop.stop(StopBehind, nil, "it was sent a moment ago, and %s has not seen it yet", name)
+	default:
+		hop.stop(StopMissed, hop.resend(), "%s has read all of %s, and never saw it", name, hop.Topic)
+	}
+}
+
+func (t *tracer) diagnosePost(ctx context.Context, hop *Hop) {
+	switch post := hop.Post; {
+	case post == nil:
+	case post.Refusal != "":
+		hop.stop(StopParked, remedy("release", post.Service, hop.ID), "%s parked it: %s", post.Service, post.Refusal)
+	case !post.Sent && hop.Handlings == nil: // one that was handled was sent, and only its mark is late
+		if facts, err := t.producer.Facts(ctx, hop.Topic); err == nil && facts.Missing {
+			hop.stop(StopUnsent, nil, "topic %s does not exist: create it, and %s sends the message", hop.Topic, post.Service)
+		} else {
+			hop.stop(StopUnsent, hop.resend(), "%s has not sent it yet, and keeps trying", post.Service)
+		}
+	case hop.asked && !hop.partial && hop.Handlings == nil && hop.Stops == nil:
+		hop.stop(StopUnread, nil, "no answering service reads %s: the flow ends here, unless its reader is down", hop.Topic)
+	}
+}
+
+func (t *tracer) diagnoseHandling(hop *Hop, handling Handling) {
+	who := handling.Service + "/" + handling.Handler
+	// While its record waits, Kafka brings the message back. Without one, only a resend does.
+	var resend *Remedy
+	for _, service := range t.services {
+		if status := service.Status; service.Name == handling.Service && status != nil && status.Lag[handling.Topic] == 0 {
+			resend = hop.resend()
+		}
+	}
+	switch handling.Status {
+	case boxes.Dead.String():
+		hop.stop(StopDead, remedy("redrive", handling.Service, hop.ID), "%s dead-lettered it: %s", who, handling.Error)
+	case boxes.Released.String():
+		hop.stop(StopFailing, resend, "%s waits to try again: %s", who, cmp.Or(handling.Error, "its worker gave the message up"))
+	case boxes.Claimed.String():
+		hop.stop(StopClaimed, resend, "%s has claimed it, and has not finished", who)
+	}
+}
