@@ -1,15 +1,60 @@
 package worker
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
 
-// ConsoleSettings is where the operator's web page is served.
+	"github.com/reprise/reprise/internal/console"
+	"github.com/reprise/reprise/replay"
+)
+
+// ConsoleSettings is where the operator's web page is served, and to whom.
 type ConsoleSettings struct {
-	Addr  string `env:"CONSOLE_ADDR, default=off"`
-	Token string `env:"CONSOLE_TOKEN"`
+	Addr  string   `env:"CONSOLE_ADDR, default=off"`
+	Token string   `env:"CONSOLE_TOKEN"`
+	Hosts []string `env:"CONSOLE_HOSTS"`
 }
+
+var consoleToken = regexp.MustCompile(`^[!-~]{16,}$`)
 
 func (c ConsoleSettings) check(p problems) {
-	p.require("CONSOLE_ADDR", isOff(c.Addr), "this build has no console")
+	if isOff(c.Addr) {
+		return
+	}
+	host, _, err := net.SplitHostPort(c.Addr)
+	if err != nil || strings.Contains(c.Addr, "/") {
+		p.require("CONSOLE_ADDR", false, "takes host:port, :port for every interface, or off")
+		return
+	}
+	p.require("CONSOLE_HOSTS", !strings.ContainsAny(strings.Join(c.Hosts, ""), ":/* "), "takes host names with no scheme, port or wildcard, and commas between several")
+	// A name means that a proxy brings others to it, even on loopback.
+	private := console.IsLoopback(host) && len(c.Hosts) == 0
+	p.require("CONSOLE_TOKEN", c.Token != "" || private, "is required, since the console can be reached from other machines")
+	p.require("CONSOLE_TOKEN", c.Token == "" || consoleToken.MatchString(c.Token), "must be at least 16 ASCII characters, with no space")
 }
 
-func (w *Worker) serveConsole(context.Context) error { return nil }
+func (w *Worker) serveConsole(ctx context.Context) error {
+	settings := w.settings.Console
+	if isOff(settings.Addr) {
+		return nil
+	}
+	listener, err := net.Listen("tcp", settings.Addr)
+	if err != nil {
+		return fmt.Errorf("REPRISE_CONSOLE_ADDR: %w", err)
+	}
+	w.log.Info("the console is served", "url", "http://"+listener.Addr().String())
+	page := console.Console{
+		Token: settings.Token, Hosts: slices.Clone(settings.Hosts),
+		Connect: func(ctx context.Context) (*replay.Client, error) {
+			return replay.NewClient(ctx, w.producer, w.settings.ControlTopic, replay.DefaultWait)
+		},
+	}
+	if host, _, _ := net.SplitHostPort(settings.Addr); host != "" {
+		page.Hosts = append(page.Hosts, host)
+	}
+	return page.Serve(ctx, listener)
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise/reprise/internal/kafka"
+	"github.com/reprise/reprise/replay"
+	"github.com/reprise/reprise/worker"
+	"github.com/reprise/reprise/worker/msk"
+)
+
+func (a *app) jsonFlag(command *cobra.Command) *cobra.Command {
+	command.PersistentFlags().BoolVar(&a.json, "json", false, "write JSON")
+	return command
+}
+
+func (a *app) brokerFlags(command *cobra.Command) *cobra.Command {
+	command.PersistentFlags().Var(textFlag(&a.brokers), "brokers", "`host:port` of the brokers, in place of REPRISE_KAFKA_BROKERS")
+	return a.jsonFlag(command)
+}
+
+// clientFlags are for the commands that ask workers.
+func (a *app) clientFlags(command *cobra.Command) *cobra.Command {
+	flags := command.PersistentFlags()
+	flags.Var(textFlag(&a.controlTopic), "control-topic", "the control `topic`, in place of REPRISE_CONTROL_TOPIC")
+	flags.DurationVar(&a.wait, "wait", replay.DefaultWait, "how long to wait for a service to answer")
+	return a.brokerFlags(command)
+}
+
+// sameTarget is the flags that a command which the output suggests needs, to reach the same workers.
+func (a *app) sameTarget() (flags string) {
+	if a.brokers != "" {
+		flags += " --brokers=" + replay.ShellWord(a.brokers)
+	}
+	if a.controlTopic != "" {
+		flags += " --control-topic=" + replay.ShellWord(a.controlTopic)
+	}
+	return flags
+}
+
+// override returns environ with a setting replaced, unless value is empty.
+func override(environ []string, name, value string) []string {
+	if value == "" {
+		return environ
+	}
+	return append(slices.DeleteFunc(slices.Clone(environ), func(variable string) bool {
+		return strings.HasPrefix(variable, name+"=") || strings.HasPrefix(variable, name+"_FILE=")
+	}), name+"="+value)
+}
+
+func load(read func([]string) (worker.Settings, error), environ []string) (worker.Settings, error) {
+	settings, err := read(environ)
+	if err != nil {
+		return settings, exit{exitUsage, err}
+	}
+	settings.Kafka.SASL.IAM = msk.IAM()
+	return settings, nil
+}
+
+func (a *app) withProducer(ctx context.Context, use func(*kafka.Producer, *worker.Settings) error) error {
+	environ := override(override(a.Environ, "REPRISE_KAFKA_BROKERS", a.brokers), "REPRISE_CONTROL_TOPIC", a.controlTopic)
+	settings, err := load(worker.LoadClient, environ)
+	if err != nil {
+		return err
+	}
+	cluster, err := settings.Kafka.Cluster("reprise-cli")
+	if err != nil {
+		return exit{exitUsage, err}
+	}
+	producer, err := cluster.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	return use(producer, &settings)
+}
+
+func (a *app) withClient(ctx context.Context, use func(*replay.Client) error) error {
+	if a.wait <= 0 {
+		return usage("--wait must be above 0")
+	}
+	return a.withProducer(ctx, func(producer *kafka.Producer, settings *worker.Settings) error {
+		client, err := replay.NewClient(ctx, producer, settings.ControlTopic, a.wait)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return use(client)
+	})
+}

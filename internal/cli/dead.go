@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise/reprise/internal/text"
+	"github.com/reprise/reprise/replay"
+)
+
+// maxErrorColumn is how much of an error a table shows. JSON has it whole.
+const maxErrorColumn = 120
+
+func (a *app) dead() *cobra.Command {
+	command := &cobra.Command{
+		Use: "dead", Short: "List and redrive dead letters, and parked posts",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.deadList(), a.deadRedrive())
+	return a.clientFlags(command)
+}
+
+// deadFilter is the flags that list and redrive share.
+type deadFilter struct {
+	replay.Filter
+	parked bool
+}
+
+func (a *app) filterFlags(command *cobra.Command, filter *deadFilter) {
+	flags := command.Flags()
+	serviceFlag(flags, &filter.Service, "the `name` of the service that gave the messages up")
+	flags.BoolVar(&filter.parked, "parked", false, "the posts that the broker refused, and not dead letters")
+	a.idFlags(command, "id", &filter.IDs, replay.ParseID, "only the message with this `id`")
+	flags.Var(topicsFlag(&filter.Topics), "topic", "only messages of this `topic`; may be repeated")
+	flags.Var(textFlag(&filter.Handler), "handler", "only the failures of the handler with this `name`")
+	flags.Var(textFlag(&filter.Error), "error", "only those whose error holds this `text`")
+	windowFlags(flags, &filter.From, &filter.To, "only those that failed")
+	flags.BoolVar(&filter.Closed, "closed", false, "also the letters that were redriven, or have been handled since")
+	command.MarkFlagsMutuallyExclusive("parked", "handler")
+	command.MarkFlagsMutuallyExclusive("parked", "closed")
+}
+
+func (f *deadFilter) check() error {
+	if !f.To.IsZero() && !f.From.Before(f.To.Time) {
+		return usage("--from is not before --to")
+	}
+	return requireService(f.Service)
+}
+
+func (a *app) deadList() *cobra.Command {
+	var filter deadFilter
+	var limit uint
+	command := &cobra.Command{
+		Use:   "list --service NAME",
+		Short: "List the dead letters that still need someone, the oldest first",
+		Long: `List a service's open dead letters: those that were neither redriven, nor handled
+since by another copy. With --json, each is one line.`,
+		Example: `  reprise dead list --service payment
+  reprise dead list --service payment --error timeout --from 2h --json
+  reprise dead list --service payment --parked`,
+		Args: cobra.NoArgs,
+		RunE: a.do(func(ctx context.Context, _ []string) error {
+			if err := filter.check(); err != nil {
+				return err
+			}
+			filter.DeadLetterTopic = strings.TrimSpace(a.getenv("REPRISE_DEAD_LETTER_TOPIC"))
+			return a.withClient(ctx, func(client *replay.Client) error {
+				if filter.parked {
+					rows := a.table("POSTED", "ID", "TOPIC", "BYTES", "REFUSAL")
+					return list(a, rows, limit, func(visit func(replay.Posting) error) error { return client.Parked(ctx, filter.Filter, visit) }, parkedRow)
+				}
+				rows := a.table("FAILED", "ID", "STATE", "TOPIC", "HANDLER", "ATTEMPTS", "REDRIVES", "ERROR")
+				return list(a, rows, limit, func(visit func(replay.Letter) error) error { return client.Letters(ctx, filter.Filter, visit) }, letterRow)
+			})
+		}),
+	}
+	a.filterFlags(command, &filter)
+	command.Flags().UintVar(&limit, "limit", 0, "stop after this `number` of them")
+	return command
+}
+
+func list[T any](a *app, rows *table, limit uint, each func(visit func(T) error) error, cells func(T) []string) error {
+	defer rows.flush()
+	var shown uint
+	err := each(func(item T) (err error) {
+		if a.json {
+			err = writeJSON(a.Out, item)
+		} else {
+			rows.row(cells(item)...)
+		}
+		if shown++; err == nil && shown == limit {
+			return replay.ErrEnough
+		}
+		return err
+	})
+	if err == nil && shown == 0 {
+		a.warn("There are none.")
+	}
+	return err
+}
+
+func letterRow(letter replay.Letter) []string {
+	return []string{
+		stamp(letter.FailedAt), letter.ID.String(), string(letter.State), letter.Topic, letter.Handler,
+		strconv.Itoa(letter.Attempts), strconv.Itoa(letter.Redrives), text.Clip(letter.Error, maxErrorColumn),
+	}
+}
+
+func parkedRow(post replay.Posting) []string {
+	return []string{stamp(post.Time), post.ID.String(), post.Topic, strconv.Itoa(post.Bytes), post.Refusal}
+}
+
+func (a *app) deadRedrive() *cobra.Command {
+	var filter deadFilter
+	var redrive replay.Redrive
+	var all bool
+	command := &cobra.Command{
+		Use:   "redrive --service NAME (--all | FILTER...)",
+		Short: "Send open dead letters back to their service, or release parked posts",
+		Long: `Send dead letters back under their ids. They reach this service alone, and only
+the handler that failed. The exit code is 4 if none matched, or if any was held
+back because it has been redriven too often.`,
+		Example: `  reprise dead redrive --service payment --error timeout --dry-run
+  reprise dead redrive --service payment --id pay-42
+  reprise dead redrive --service payment --parked --all`,
+		Args: cobra.NoArgs,
+		RunE: a.do(func(ctx context.Context, _ []string) error {
+			if err := filter.check(); err != nil {
+				return err
+			}
+			if redrive.MaxRedrives < 1 {
+				return usage("--max-redrives must be above 0")
+			}
+			redrive.Filter = filter.Filter
+			return a.withClient(ctx, func(client *replay.Client) error {
+				send, noun, verb := client.Redrive, "dead letter", "redriven"
+				if filter.parked {
+					send, noun, verb = client.Release, "parked post", "released"
+				}
+				tally, err := send(ctx, redrive)
+				if err != nil && tally.Sent > 0 && !tally.DryRun {
+					err = fmt.Errorf("after %d were %s: %w", tally.Sent, verb, err)
+				}
+				if err != nil {
+					return err
+				}
+				return a.showTally(tally, noun, verb)
+			})
+		}),
+	}
+	a.filterFlags(command, &filter)
+	flags := command.Flags()
+	flags.BoolVar(&all, "all", false, "all of them, with no filter")
+	flags.BoolVar(&redrive.DryRun, "dry-run", false, "count, and send nothing")
+	flags.IntVar(&redrive.MaxRedrives, "max-redrives", replay.DefaultMaxRedrives, "hold back a letter that has been redriven this `number` of times")
+	command.MarkFlagsOneRequired("all", "id", "ids-file", "topic", "handler", "error", "from", "to")
+	return command
+}
+
+func (a *app) showTally(tally replay.Tally, noun, verb string) error {
+	incomplete := incompleteIf(tally.Matched == 0 || tally.Sent < tally.Matched)
+	if a.json {
+		return cmp.Or(writeJSON(a.Out, tally), incomplete)
+	}
+	if tally.DryRun {
+		verb = "would be " + verb
+	}
+	a.say("%s matched, %d %s.", count(tally.Matched, noun), tally.Sent, verb)
+	if tally.Looping > 0 {
+		a.say("  %d held back, having failed after every earlier redrive: mend the cause, and raise --max-redrives.", tally.Looping)
+	}
+	return incomplete
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/replay"
+)
+
+// parsed is a flag that checks its value. None takes an empty one: that is what
+// an unset shell variable gives, and a filter that vanished would select everything.
+type parsed func(value string) error
+
+func (p parsed) String() string { return "" }
+func (p parsed) Type() string   { return "value" }
+
+func (p parsed) Set(value string) error {
+	if strings.TrimSpace(value) == "" {
+		return errors.New("it is empty")
+	}
+	return p(value)
+}
+
+func textFlag(into *string) parsed {
+	return func(value string) error {
+		*into = strings.TrimSpace(value)
+		return nil
+	}
+}
+
+func topicsFlag(into *[]string) parsed {
+	return func(value string) error {
+		for topic := range strings.SplitSeq(value, ",") {
+			topic = strings.TrimSpace(topic)
+			if err := message.CheckTopic(topic); err != nil {
+				return err
+			}
+			*into = append(*into, topic)
+		}
+		return nil
+	}
+}
+
+func serviceFlag(flags *pflag.FlagSet, into *string, help string) {
+	flags.VarP(parsed(func(value string) error {
+		*into = strings.TrimSpace(value)
+		return message.CheckTopic(*into)
+	}), "service", "s", help)
+}
+
+func requireService(service string) error {
+	if service == "" {
+		return usage("--service is required; `reprise status` lists the services")
+	}
+	return nil
+}
+
+// windowFlags adds --from and --to.
+func windowFlags(flags *pflag.FlagSet, from, to *replay.Time, what string) {
+	now := time.Now()
+	flags.Var(timeFlag(from, now), "from", what+" at or after this `time`: RFC 3339 with a zone, or how long ago, such as 90m")
+	flags.Var(timeFlag(to, now), "to", what+" before this `time`")
+}
+
+func timeFlag(into *replay.Time, now time.Time) parsed {
+	return func(value string) (err error) {
+		ago, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(value)))
+		switch {
+		case err != nil:
+			*into, err = replay.ParseTime(value)
+		case ago < 0:
+			err = fmt.Errorf("a duration says how long ago: write %s", -ago)
+		default:
+			into.Time = now.Add(-ago).UTC()
+		}
+		return err
+	}
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/text"
+	"github.com/reprise/reprise/replay"
+)
+
+func (a *app) status() *cobra.Command {
+	return a.clientFlags(&cobra.Command{
+		Use:   "status [SERVICE...]",
+		Short: "Show each service's workers, leader, lag, outbox and running jobs",
+		Long: `Ask the named services how they are doing, or all that were heard from in the
+last half hour. The exit code is 3 if any of them does not answer.`,
+		Example: "  reprise status\n  reprise status payment shipping --json",
+		RunE: a.do(func(ctx context.Context, names []string) error {
+			return a.withClient(ctx, func(client *replay.Client) error {
+				services, err := client.Status(ctx, names...)
+				if err != nil {
+					return err
+				}
+				if a.json {
+					err = writeJSON(a.Out, services)
+				} else {
+					a.showServices(services)
+				}
+				if err == nil && slices.ContainsFunc(services, func(service replay.Service) bool { return service.Status == nil }) {
+					err = exit{code: exitNoAnswer}
+				}
+				return err
+			})
+		}),
+	})
+}
+
+func (a *app) showServices(services []replay.Service) {
+	overview := a.table("SERVICE", "WORKERS", "LEADER", "LAG", "OUTSTANDING", "PARKED", "OLDEST UNSENT")
+	var jobs []replay.Result
+	var notes []string
+	for _, service := range services {
+		status := service.Status
+		if status == nil {
+			overview.row(service.Name, "", "", "", "", "", "")
+			if !service.Heard.IsZero() {
+				service.Problem += "; last heard from at " + stamp(service.Heard)
+			}
+			notes = append(notes, service.Name+": "+service.Problem)
+			continue
+		}
+		overview.row(service.Name, strconv.Itoa(len(status.Workers)), leaderOf(status), lagOf(status),
+			counted(status.Outstanding), counted(status.Parked), age(status.OldestUnsent))
+		if jobs = append(jobs, status.Jobs...); status.LagUnknown != "" {
+			notes = append(notes, service.Name+": "+status.LagUnknown)
+		}
+		if status.Truncated {
+			notes = append(notes, service.Name+": it has more workers or jobs than are shown")
+		}
+	}
+	overview.flush()
+
+	if jobs != nil {
+		a.say("")
+	}
+	running := a.table("SERVICE", "JOB", "SCANNED", "RESENT", "REASON")
+	for _, job := range jobs {
+		if job.DryRun {
+			job.ID += " (dry run)"
+		}
+		running.row(job.Service, job.ID, fmt.Sprintf("%d/%d", job.Scanned, job.Total), strconv.Itoa(job.Resent), job.Reason)
+	}
+	running.flush()
+	for _, note := range notes {
+		a.say("%s", a.paint(yellow, text.Printable(note)))
+	}
+}
+
+func leaderOf(status *replay.Status) string {
+	for _, worker := range status.Workers {
+		if worker.ID == status.Leader {
+			return fmt.Sprintf("%s (pid %d)", worker.Host, worker.PID)
+		}
+	}
+	return ""
+}
+
+func lagOf(status *replay.Status) string {
+	if status.LagUnknown != "" {
+		return "?"
+	}
+	var sum int64
+	for _, lag := range status.Lag {
+		sum += lag
+	}
+	return strconv.FormatInt(sum, 10)
+}
+
+func counted(n int) string {
+	if n >= boxes.MaxCounted {
+		return strconv.Itoa(n) + "+"
+	}
+	return strconv.Itoa(n)
+}
+
+func age(since time.Time) string {
+	if since.IsZero() {
+		return ""
+	}
+	return max(time.Since(since), 0).Round(time.Second).String()
+}
