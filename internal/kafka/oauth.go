@@ -13,16 +13,11 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// tokenClient follows no redirect, which would take the client's secret along.
-var tokenClient = &http.Client{
-	Timeout:       dialTimeout,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
 // Tokens fetches tokens by OAuth's client-credentials grant. All connections share one.
 type Tokens struct {
 	grant  clientcredentials.Config
 	secret Source
+	client *http.Client
 
 	turn    *semaphore.Weighted
 	token   *oauth2.Token
@@ -34,6 +29,8 @@ func NewTokens(tokenURL, clientID string, secret Source, scopes []string) *Token
 	return &Tokens{
 		grant:  clientcredentials.Config{TokenURL: tokenURL, ClientID: clientID, Scopes: scopes},
 		secret: secret, turn: semaphore.NewWeighted(1),
+		// A redirect would take the client's secret along.
+		client: &http.Client{Timeout: dialTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}
 }
 
@@ -59,7 +56,7 @@ func (t *Tokens) fetch(ctx context.Context) (token *oauth2.Token, err error) {
 	if t.grant.ClientSecret, err = t.secret(); err != nil {
 		return nil, err
 	}
-	token, err = t.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, tokenClient))
+	token, err = t.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, t.client))
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return nil, fmt.Errorf("the server answered %d, with the error %.40q", refused.Response.StatusCode, refused.ErrorCode)
 	}
