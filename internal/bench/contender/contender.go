@@ -1,7 +1,7 @@
 // Package contender holds the programs that the benchmark runs as child processes:
 // Reprise, its peers, and the HTTP handler that they all call.
 //
-// A child reads its [Spec] from standard input, opens its store, and says [Opened]. It
+// A child reads its [Spec] from standard input, prepares, and says [Opened]. It
 // starts to work at the next line, and drains and exits when the input ends.
 package contender
 
@@ -49,7 +49,7 @@ type Spec struct {
 	Paced bool
 	// Settings are Reprise's, as NAME=value.
 	Settings []string
-	// Listen is the address of an [Endpoint].
+	// Listen is the address of an [Endpoint], or of Reprise's health and metrics.
 	Listen string
 	// Profile names the file for a CPU profile, if one is wanted.
 	Profile string
@@ -57,9 +57,8 @@ type Spec struct {
 
 // What a child says, one word to a line. Only Reprise says more than Opened.
 const (
-	Opened  = "opened"
-	Ready   = "ready"
-	Leading = "leading"
+	Opened = "opened"
+	Ready  = "ready"
 	// Ran is followed by the number of times that the handler was entered.
 	Ran = "ran"
 )

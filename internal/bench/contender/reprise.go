@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -17,11 +18,11 @@ import (
 	"github.com/reprise/reprise/worker"
 )
 
-// NewWorker makes the Reprise worker of a spec, on default settings but for the spec's own.
-func NewWorker(ctx context.Context, spec Spec, parts ...dispatcher.Part) (*worker.Worker, error) {
+// settings are Reprise's defaults, but for the spec's own.
+func (spec Spec) settings() (worker.Settings, error) {
 	environ := []string{
 		"REPRISE_SERVICE=" + spec.Service, "REPRISE_STORE_URL=" + spec.StoreURL,
-		"REPRISE_KAFKA_BROKERS=" + strings.Join(spec.Brokers, ","), "REPRISE_HTTP_ADDR=off",
+		"REPRISE_KAFKA_BROKERS=" + strings.Join(spec.Brokers, ","), "REPRISE_HTTP_ADDR=" + spec.Listen,
 	}
 	if spec.Handler.URL != "" {
 		environ = append(environ, "REPRISE_ROUTES="+spec.From+"="+spec.Handler.URL)
@@ -29,35 +30,36 @@ func NewWorker(ctx context.Context, spec Spec, parts ...dispatcher.Part) (*worke
 	if spec.Handler.Reject {
 		environ = append(environ, "REPRISE_DEAD_LETTER_TOPIC="+spec.To)
 	}
-	settings, err := worker.Load(append(environ, spec.Settings...))
+	return worker.Load(append(environ, spec.Settings...))
+}
+
+// Application returns a worker that is never run, as a program makes that only deposits. The caller closes it.
+func Application(ctx context.Context, spec Spec) (*worker.Worker, error) {
+	settings, err := spec.settings()
 	if err != nil {
 		return nil, err
 	}
-	return worker.New(ctx, worker.Config{Settings: settings, Open: stores.Open, Logger: settings.Log.Logger(os.Stderr)}, parts...)
+	return worker.New(ctx, worker.Config{Settings: settings, Open: stores.Open, Logger: slog.Default()})
 }
 
-func openReprise(ctx context.Context, spec Spec) (func(context.Context) error, error) {
+// openReprise runs what worker.Main runs, health and metrics included. That opens the store
+// itself, so Reprise alone has its start-up counted in its CPU time.
+func openReprise(_ context.Context, spec Spec) (func(context.Context) error, error) {
 	var runs atomic.Int64
 	var parts []dispatcher.Part
 	if spec.From != "" && spec.Handler.URL == "" {
 		parts = append(parts, relay(spec, &runs))
 	}
-	w, err := NewWorker(ctx, spec, parts...)
-	if err != nil {
-		return nil, err
-	}
+	settings, err := spec.settings()
 	return func(ctx context.Context) error {
-		var watching sync.WaitGroup
-		defer watching.Wait()
+		var probing sync.WaitGroup
+		defer probing.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		watching.Go(func() { sayWhen(ctx, Ready, func() bool { return w.Ready() == nil }) })
-		if spec.From == "" {
-			watching.Go(func() { sayWhen(ctx, Leading, w.Leading) })
-		}
+		probing.Go(func() { sayWhenReady(ctx, spec.Listen) })
 		defer func() { fmt.Println(Ran, runs.Load()) }()
-		return w.Run(ctx)
-	}, nil
+		return worker.Serve(ctx, settings, stores.Open, parts...)
+	}, err
 }
 
 // relay is the handler of examples/relay, with the variations that a [Handler] asks for.
@@ -81,13 +83,12 @@ func relay(spec Spec, runs *atomic.Int64) dispatcher.Part {
 	})
 }
 
-func sayWhen(ctx context.Context, word string, holds func() bool) {
-	for tick := time.Tick(2 * time.Millisecond); !holds(); {
-		select {
-		case <-tick:
-		case <-ctx.Done():
+func sayWhenReady(ctx context.Context, addr string) {
+	for tick := time.Tick(5 * time.Millisecond); ctx.Err() == nil; <-tick {
+		response, err := httpClient.Head("http://" + addr + "/readyz")
+		if err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+			fmt.Println(Ready)
 			return
 		}
 	}
-	fmt.Println(word)
 }

@@ -11,12 +11,14 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/reprise/reprise/internal/bench/contender"
+	"github.com/reprise/reprise/internal/testenv/servers"
 )
 
 // ChildArgument makes this program a contender.
@@ -36,16 +38,23 @@ type Process struct {
 	err    error
 }
 
-// Open starts a child, which opens its store and waits for [Process.Go]. It is killed when the trial ends.
+// Open starts a child, which prepares and waits for [Process.Go]. It is killed when the trial ends.
 func (t *Trial) Open(ctx context.Context, spec contender.Spec) (*Process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
+	if spec.Listen == "" {
+		if spec.Listen, err = servers.FreeAddr(); err != nil {
+			return nil, err
+		}
+	}
 	p := &Process{name: spec.Program, cmd: exec.Command(self, ChildArgument), exited: make(chan struct{}), said: map[string]chan struct{}{
-		contender.Opened: make(chan struct{}), contender.Ready: make(chan struct{}), contender.Leading: make(chan struct{}),
+		contender.Opened: make(chan struct{}), contender.Ready: make(chan struct{}),
 	}}
-	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), t.environ...), &p.log
+	// The user's own telemetry settings would take Reprise off its defaults.
+	environ := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "OTEL_") })
+	p.cmd.Env, p.cmd.Stderr = append(environ, t.environ...), &p.log
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the parent, which cleans up
 	if p.input, err = p.cmd.StdinPipe(); err != nil {
 		return nil, err

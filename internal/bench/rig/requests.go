@@ -55,13 +55,11 @@ func (r *Requests) add(request *http.Request) {
 	r.counts[target[strings.LastIndexAny(target, "./")+1:]]++
 }
 
-// Take returns the counts since it was last called.
-func (r *Requests) Take() map[string]int {
+// Counts are those so far.
+func (r *Requests) Counts() map[string]int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	counts := maps.Clone(r.counts)
-	clear(r.counts)
-	return counts
+	return maps.Clone(r.counts)
 }
 
 // statusToTrailers mends a gRPC call that failed at once. Its status comes in headers that

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -99,7 +100,7 @@ type Tail struct {
 
 // Tail returns a reader, which the caller closes.
 func (r *Rig) Tail(topic string) (*Tail, error) {
-	client, err := r.client(kgo.ConsumeTopics(topic))
+	client, err := r.client(kgo.ConsumeTopics(topic), kgo.FetchMaxWait(500*time.Millisecond))
 	return &Tail{Client: client}, err
 }
 

@@ -41,7 +41,7 @@ type bout struct {
 	worker, endpoint *rig.Process
 }
 
-// enter has the contender open its store. It reads from the topic once it is let go.
+// enter prepares a contender. It reads from the topic once it is let go.
 func (s *Suite) enter(ctx context.Context, trial *rig.Trial, program string, job job, from string) (b *bout, err error) {
 	b = &bout{job: job, Trial: trial, spec: s.spec(trial, program)}
 	b.spec.From, b.spec.Handler, b.spec.Paced, b.spec.Profile = from, job.handler, job.paced, s.profile(program)
@@ -75,6 +75,15 @@ func (s *Suite) enterIdle(ctx context.Context, trial *rig.Trial, program string,
 		return nil, err
 	}
 	return b, b.worker.Go()
+}
+
+// lead starts a Reprise worker for a service that has none, and returns once it leads.
+func lead(ctx context.Context, trial *rig.Trial, spec contender.Spec) (*rig.Process, error) {
+	worker, err := trial.Start(ctx, spec, contender.Ready)
+	if err != nil {
+		return nil, err
+	}
+	return worker, trial.AwaitLeader(ctx, spec.Service)
 }
 
 func (b *bout) startEndpoint(ctx context.Context) error {

@@ -17,10 +17,13 @@ func (s *Suite) withDepositor(ctx context.Context, trial *rig.Trial, work job, u
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(b.worker.Go(), b.worker.Await(ctx, contender.Leading)); err != nil {
+	if err := errors.Join(b.worker.Go(), b.worker.Await(ctx, contender.Ready)); err != nil {
 		return err
 	}
-	application, err := contender.NewWorker(ctx, b.spec)
+	if err := trial.AwaitLeader(ctx, trial.Name); err != nil {
+		return err
+	}
+	application, err := contender.Application(ctx, b.spec)
 	if err != nil {
 		return err
 	}

@@ -19,9 +19,16 @@ const (
 	historyLimit = 2
 )
 
-// history compares a store that Reprise has filled with fresh ones. It fills the store once, for all runs.
+// history compares a store that Reprise has filled with fresh ones, which hold only the few messages to trace.
+// It fills the store once, for all runs.
 func (s *Suite) history(ctx context.Context, store rig.Store) error {
-	empty, err := repeat(ctx, s, store, func(trial *rig.Trial) (laps, error) { return s.afterHistory(ctx, trial, "new") })
+	empty, err := repeat(ctx, s, store, func(trial *rig.Trial) (laps, error) {
+		few, err := s.handled(ctx, trial, job{shape: vary(func(shape *load.Shape) { shape.Messages = askings })})
+		if err != nil {
+			return nil, err
+		}
+		return s.afterHistory(ctx, few, "new")
+	})
 	if err != nil {
 		return err
 	}
@@ -29,11 +36,12 @@ func (s *Suite) history(ctx context.Context, store rig.Store) error {
 	var full []laps
 	err = s.rig.With(ctx, store, func(trial *rig.Trial) error {
 		s.logf("making %s messages of history", report.Count(float64(past.Messages)))
-		if _, err := s.handled(ctx, trial, job{shape: past}); err != nil {
+		many, err := s.handled(ctx, trial, job{shape: past})
+		if err != nil {
 			return err
 		}
 		for run := range s.Runs {
-			took, err := s.afterHistory(ctx, trial, fmt.Sprint("new", run))
+			took, err := s.afterHistory(ctx, many, fmt.Sprint("new", run))
 			if err != nil {
 				return err
 			}
@@ -59,18 +67,19 @@ func (s *Suite) history(ctx context.Context, store rig.Store) error {
 }
 
 // afterHistory times what must not slow down as a store fills.
-func (s *Suite) afterHistory(ctx context.Context, trial *rig.Trial, series string) (laps, error) {
-	application, err := contender.NewWorker(ctx, s.spec(trial, contender.Reprise))
+func (s *Suite) afterHistory(ctx context.Context, past *bout, series string) (laps, error) {
+	application, err := contender.Application(ctx, past.spec)
 	if err != nil {
 		return nil, err
 	}
 	defer application.Close()
 	var w stopwatch
 	w.median("an idle sweep", s.scaled(110), func(int) error { return idleSweep(ctx, application.Store()) })
+	w.do(func() error { return s.timeTrace(ctx, &w, "`trace`", past) })
 	w.do(func() error {
 		work := job{shape: s.sized(standard), cutoff: s.Cutoff}
 		work.shape.Series = series
-		result, err := s.backlog(ctx, trial, work)
+		result, err := s.backlog(ctx, past.Trial, work)
 		w.laps = append(w.laps, lap{"handling 1,000 messages", time.Duration(1000 / result.rate * float64(time.Second))})
 		return err
 	})

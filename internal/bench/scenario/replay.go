@@ -65,7 +65,7 @@ func (s *Suite) replayWindow(ctx context.Context, trial *rig.Trial) (drained, er
 	// A new process, so that its memory and its profile are the replay's alone.
 	leader := s.spec(trial, contender.Reprise)
 	leader.Profile = b.spec.Profile
-	if b.worker, err = trial.Start(ctx, leader, contender.Leading); err != nil {
+	if b.worker, err = lead(ctx, trial, leader); err != nil {
 		return drained{}, err
 	}
 
@@ -194,7 +194,7 @@ func (s *Suite) startStep(ctx context.Context, trial *rig.Trial, service, from s
 	spec := s.spec(trial, contender.Reprise)
 	spec.Service = service
 	if remoteLeader {
-		if _, err := trial.Start(ctx, spec, contender.Leading); err != nil {
+		if _, err := lead(ctx, trial, spec); err != nil {
 			return nil, "", err
 		}
 	}

@@ -57,9 +57,16 @@ func (s *Suite) requests(ctx context.Context, store rig.Store) error {
 		if err != nil {
 			return nil, err
 		}
-		requests.Take() // those that made the tables
+		// This process makes the tables, past the proxy.
+		application, err := contender.Application(ctx, b.spec)
+		if err != nil {
+			return nil, err
+		}
+		if err := application.Close(); err != nil {
+			return nil, err
+		}
 		_, err = b.measure(ctx, b.worker.Go)
-		return requests.Take(), err
+		return requests.Counts(), err
 	})
 	if err != nil {
 		return err
@@ -72,7 +79,7 @@ func (s *Suite) requests(ctx context.Context, store rig.Store) error {
 		ratio: each / brighterRequests, bound: 0.5, atMost: true,
 	})
 	table := s.Report.Table(report.Heading{
-		Title: "Requests under load", Rows: "Store", Note: "All that a worker asks from its start to its exit, leases and sweeps included.",
+		Title: "Requests under load", Rows: "Store", Note: "All that a worker asks from its start to its exit, start-up checks, leases and sweeps included.",
 	})
 	table.Set(rig.Titles[store], "Messages", report.Count(float64(work.shape.Messages)))
 	table.Set(rig.Titles[store], "Requests a message", fmt.Sprintf("%.2f", each))

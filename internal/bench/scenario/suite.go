@@ -69,6 +69,7 @@ func (s *Suite) scenarios() (all []scenario) {
 		on(feature.among(s.Stores), feature.name, func(ctx context.Context, store rig.Store) error { return s.wide(ctx, store, feature) })
 	}
 	on(s.Stores, "wide/life-cycle", s.lifeCycle)
+	on(s.Stores, "wide/questions", s.questions)
 	on(slices.DeleteFunc(slices.Clone(s.Stores), rig.Store.Emulated), "history", s.history)
 	return slices.DeleteFunc(all, func(each scenario) bool { return !s.Only.MatchString(each.name) })
 }
