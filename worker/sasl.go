@@ -52,6 +52,10 @@ var (
 
 // UnmarshalText reads a mechanism's name in any letter case, with dashes or underscores.
 func (m *Mechanism) UnmarshalText(text []byte) error {
+	if len(text) == 0 { // the library decodes a variable that is not set, too
+		*m = ""
+		return nil
+	}
 	dashed := func(name string) string { return strings.ReplaceAll(strings.ToUpper(name), "_", "-") }
 	index := slices.IndexFunc(mechanisms, func(known Mechanism) bool { return dashed(string(known)) == dashed(string(text)) })
 	if index < 0 {
