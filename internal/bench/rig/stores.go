@@ -48,7 +48,7 @@ func (r *Rig) serverOf(ctx context.Context, store Store) (server, error) {
 		return s, nil
 	}
 	if s.location = r.config.Servers[store]; s.location == "" {
-		log.Printf("starting %s", Titles[store])
+		log.Printf("setting up %s", Titles[store])
 		var err error
 		if s, err = r.start(ctx, store); err != nil {
 			return s, err

@@ -125,7 +125,11 @@ func (b *bout) measure(ctx context.Context, start func() error) (drained, error)
 	if err != nil {
 		return drained{}, err
 	}
-	result.rate = rateOf(appended[:outputs]) / copies
+	var atLeast time.Duration
+	if result.cutOff { // a stall after its last output counts too
+		atLeast = b.cutoff
+	}
+	result.rate = rateOf(appended[:outputs], atLeast) / copies
 	return result, nil
 }
 
@@ -152,10 +156,10 @@ func (b *bout) watch(ctx context.Context, want int) (outputs int, peakRSS uint64
 }
 
 // rateOf runs from the first output to the last. Those of the first millisecond start the clock, and do not count.
-func rateOf(appended []time.Time) float64 {
+func rateOf(appended []time.Time, atLeast time.Duration) float64 {
 	later := slices.IndexFunc(appended, appended[0].Before)
 	if later < 0 {
 		return math.NaN()
 	}
-	return float64(len(appended)-later) / appended[len(appended)-1].Sub(appended[0]).Seconds()
+	return float64(len(appended)-later) / max(appended[len(appended)-1].Sub(appended[0]), atLeast).Seconds()
 }
