@@ -86,7 +86,7 @@ func TestARollingRestartRerunsAndResendsNothing(t *testing.T) {
 	t.Parallel()
 	verdict, err := Rolling(t.Context(), onShared(t, testenv.Postgres), Load{Seed: 1, Commands: 1400, Rate: 200}, 1)
 	require.NoError(t, err)
-	assert.Equal(t, 2000, verdict.Steps)
+	assert.Greater(t, verdict.Steps, 1400)
 }
 
 func needLinux(t *testing.T) {

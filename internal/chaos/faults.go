@@ -123,7 +123,7 @@ func (n *nemesis) freezeWorker(ctx context.Context, f fault) error {
 		p := m.process()
 		p.signal(syscall.SIGSTOP)
 		defer p.signal(syscall.SIGCONT)
-		return pace.Sleep(ctx, f.between(shortLease*5/4, shortLease*3))
+		return pace.Sleep(ctx, f.between(shortLease*5/4, shortLease*5/2))
 	})
 }
 
@@ -193,7 +193,7 @@ func (n *nemesis) restartStore(ctx context.Context, _ fault) error {
 	defer n.storeHarmed.Unlock()
 	if n.site.replicas != nil {
 		n.site.replicas.Kill()
-		return n.site.replicas.Restart(ctx)
+		return n.restartReplicas(ctx, n.site.replicas.Restart)
 	}
 	n.site.postgres.Kill()
 	return n.site.postgres.Restart(ctx)
@@ -213,5 +213,12 @@ func (n *nemesis) killPrimary(ctx context.Context, _ fault) error {
 		return err
 	}
 	primary.Kill()
-	return primary.Restart(ctx)
+	return n.restartReplicas(ctx, primary.Restart)
+}
+
+func (n *nemesis) restartReplicas(ctx context.Context, restart func(context.Context) error) error {
+	if err := restart(ctx); err != nil {
+		return err
+	}
+	return n.site.tuneReplicas(ctx)
 }

@@ -46,7 +46,7 @@ type fleet struct {
 
 	mu      sync.Mutex
 	members []*member
-	// mishaps are what no worker should do whatever the fault: crash, race, or fail to drain.
+	// mishaps are what no worker should do whatever the fault: crash, race, or fail to drain. They end the trial.
 	mishaps []string
 }
 
@@ -75,9 +75,9 @@ func (f *fleet) supervise(m *member, start func() (*process, error)) {
 	for again := true; again; {
 		p := m.process()
 		<-p.exited
-		const failedStart = 1
-		if state := p.cmd.ProcessState; !p.doomed.Load() && (p.started.Load() || state.ExitCode() != failedStart) {
-			f.mishap("%s ended by itself: %s", p.name, state)
+		if !p.meantToEnd() {
+			f.mishap("%s ended by itself: %s", p.name, p.cmd.ProcessState)
+			return
 		}
 		time.Sleep(restartDelay)
 		m.mu.Lock()

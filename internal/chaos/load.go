@@ -41,7 +41,7 @@ func (l *load) record(command int) *kgo.Record {
 	key := l.plan.Key(command)
 	value, _ := json.Marshal(check.Body{Command: command, From: check.FromLoad, Padding: pad(command, l.padding)}) // plain fields
 	return &kgo.Record{
-		Topic: l.plan.Input(first), Partition: int32(key / (l.plan.Services + 1) % partitions),
+		Topic: l.plan.Input(first), Partition: int32(key / l.plan.Services % partitions),
 		Key: []byte("key-" + strconv.Itoa(key)), Value: value,
 		Headers: []kgo.RecordHeader{{Key: "ce_id", Value: []byte(check.ID(command))}},
 	}

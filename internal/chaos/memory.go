@@ -68,7 +68,7 @@ func workOff(ctx context.Context, setup Setup, backlog int, stuck bool) (int64, 
 		err = t.awaitReceipts(ctx, free)
 	}
 	if err != nil {
-		return 0, errors.Join(err, t.fleet.err())
+		return 0, err
 	}
 	peak, err := m.process().peakMemory()
 	t.say("%d handlers entered, with a peak of %d MiB", t.entered(), peak>>20)
@@ -130,7 +130,14 @@ type window struct {
 // fill has the commands up to end handled, and then starts new workers, whose peak is the replay's alone.
 func (w *window) fill(ctx context.Context, end int) error {
 	w.say("handling %d commands", end-len(w.commands))
-	if err := cmp.Or(w.fleet.grow(ctx, leastMembers, Conduct{}), w.send(ctx, len(w.commands), end), w.awaitCaughtUp(ctx)); err != nil {
+	err := w.fleet.grow(ctx, leastMembers, Conduct{})
+	if err == nil {
+		err = w.send(ctx, len(w.commands), end)
+	}
+	if err == nil {
+		err = w.awaitCaughtUp(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	for command := len(w.commands); command < end; command++ {

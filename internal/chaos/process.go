@@ -98,6 +98,13 @@ func (p *process) end(signal syscall.Signal) int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// meantToEnd is for a process that has ended.
+func (p *process) meantToEnd() bool {
+	const failedStart = 1
+	code := p.cmd.ProcessState.ExitCode()
+	return p.doomed.Load() || code == quirkExit || code == failedStart && !p.started.Load()
+}
+
 func (p *process) running() bool {
 	select {
 	case <-p.exited:

@@ -21,11 +21,11 @@ const (
 	duplicateEvery  = 20
 	replaysPerFault = 3
 
-	shortLease = 2 * time.Second
+	shortLease = 3 * time.Second
 )
 
 // shortTimeouts make each recovery take seconds.
-var shortTimeouts = []string{"LEASE_TTL=" + shortLease.String(), "KAFKA_SESSION_TIMEOUT=3s", "SHUTDOWN_GRACE=8s", "MAX_RETRY_BACKOFF=2s"}
+var shortTimeouts = []string{"LEASE_TTL=" + shortLease.String(), "KAFKA_SESSION_TIMEOUT=4s", "SHUTDOWN_GRACE=8s", "MAX_RETRY_BACKOFF=2s"}
 
 // Load is the size and pace of a run.
 type Load struct {
@@ -37,8 +37,8 @@ type Load struct {
 }
 
 func (l Load) plan() check.Plan {
-	// Each key gets a few dozen commands at least, so that there is an order to keep.
-	return check.Plan{Commands: l.Commands, Keys: min(max(l.Commands/40, 8), 8192), Services: services}
+	// Many keys fill the group commits, and each still gets a dozen commands to keep in order.
+	return check.Plan{Commands: l.Commands, Keys: min(max(l.Commands/12, 8), 8192), Services: services}
 }
 
 // Faults runs three services under load through that many faults. The error includes the verdict's.
@@ -88,7 +88,7 @@ type run struct {
 
 func (r run) on(ctx context.Context, n *nemesis) (check.Verdict, error) {
 	if err := n.fleet.grow(ctx, leastMembers, n.conduct); err != nil {
-		return check.Verdict{}, errors.Join(err, n.fleet.err())
+		return check.Verdict{}, err
 	}
 	l := n.newLoad(r.Seed, 0)
 	// The load waits while too many faults are under way, so that it outlasts them.
@@ -101,7 +101,7 @@ func (r run) on(ctx context.Context, n *nemesis) (check.Verdict, error) {
 		err = l.awaitResults(ctx)
 	}
 	if err != nil && !errors.Is(err, errStalled) {
-		return check.Verdict{}, errors.Join(err, n.fleet.err())
+		return check.Verdict{}, err
 	}
 	verdict, failure := n.judge(ctx, l.requests)
 	return verdict, errors.Join(err, failure, verdict.Err())

@@ -18,7 +18,11 @@ import (
 	"github.com/reprise/reprise/worker"
 )
 
-const roleVariable = "CHAOS_ROLE"
+const (
+	roleVariable = "CHAOS_ROLE"
+	// quirkExit is the exit code of a worker that a handler has ended.
+	quirkExit = 3
+)
 
 // role is what a worker process is told, beside its settings.
 type role struct {
@@ -120,7 +124,7 @@ func (s *service) handle(ctx context.Context, req *dispatcher.Request[check.Body
 
 func (s *service) actOut(ctx context.Context, quirk Quirk) error {
 	if quirk.Exit {
-		os.Exit(3)
+		os.Exit(quirkExit)
 	}
 	if quirk.Freeze {
 		if err := syscall.Kill(os.Getpid(), syscall.SIGSTOP); err != nil {

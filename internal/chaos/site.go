@@ -2,8 +2,12 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise/reprise/internal/testenv/servers"
@@ -52,10 +56,34 @@ func StartSite(ctx context.Context, store string, members int) (*Site, error) {
 	site.Brokers = site.broker.Brokers()
 	if store == "mongo" {
 		site.StoreURL = site.replicas.URL("chaos")
+		if err := site.tuneReplicas(ctx); err != nil {
+			site.Close()
+			return nil, err
+		}
 	} else {
 		site.StoreURL = site.postgres.URL("postgres")
 	}
 	return site, nil
+}
+
+// tuneReplicas suits members that share a few cores, and leaves their durability alone. A restart undoes it.
+func (s *Site) tuneReplicas(ctx context.Context) error {
+	for _, member := range s.replicas.Members {
+		client, err := mongo.Connect(options.Client().SetHosts([]string{member.Addr}).SetDirect(true))
+		if err != nil {
+			return err
+		}
+		err = servers.Await(ctx, func(ctx context.Context) error {
+			admin := client.Database("admin")
+			return errors.Join(
+				admin.RunCommand(ctx, bson.D{{Key: "setParameter", Value: 1}, {Key: "replWriterThreadCount", Value: 1}}).Err(),
+				admin.RunCommand(ctx, bson.D{{Key: "profile", Value: 0}, {Key: "slowms", Value: 60_000}}).Err())
+		})
+		if err := errors.Join(err, client.Disconnect(ctx)); err != nil {
+			return fmt.Errorf("tuning %s: %w", member.Addr, err)
+		}
+	}
+	return nil
 }
 
 // Close kills the private servers, and deletes their data.

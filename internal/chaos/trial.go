@@ -120,6 +120,9 @@ func (t *trial) await(ctx context.Context, what string, condition func() bool) e
 		if now := t.entered(); now > entered {
 			entered, deadline = now, time.Now().Add(patience)
 		}
+		if err := t.fleet.err(); err != nil {
+			return err
+		}
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%w for %s, waiting until %s", errStalled, patience, what)
 		}
@@ -172,6 +175,9 @@ func (t *trial) gather(ctx context.Context, requests []check.Request) (*check.Ev
 func (t *trial) judge(ctx context.Context, requests []check.Request) (check.Verdict, error) {
 	// If they never come to rest, the checker says what is missing.
 	stalled := t.awaitCaughtUp(ctx)
+	if stalled != nil && !errors.Is(stalled, errStalled) {
+		return check.Verdict{}, stalled
+	}
 	t.say("checking")
 	for deadline := time.Now().Add(patience); ; {
 		evidence, err := t.gather(ctx, requests)

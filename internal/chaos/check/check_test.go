@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Commands 3, 7 and 11 share a key, and pass all three services.
+// Commands 3, 7, 11 and 15 share a key, and pass all three services. 0, 4, 8 and 12 pass only the first.
 var plan = Plan{Commands: 16, Keys: 4, Services: 3}
 
 // story builds evidence. Its topics have one partition, and a second for stray copies.

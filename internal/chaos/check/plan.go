@@ -38,13 +38,14 @@ func ID(command int) string { return "command-" + strconv.Itoa(command) }
 // Key is a command's key.
 func (p Plan) Key(command int) int { return command % p.Keys }
 
-// Route gives the services that a command passes. Some keys walk through
+// Route gives the services that a command passes. One key in eight walks through
 // them all, and the rest are shared out, so that each service has a load of its own.
 func (p Plan) Route(command int) (first, last int) {
-	if own := p.Key(command) % (p.Services + 1); own < p.Services {
-		return own, own
+	key := p.Key(command)
+	if key%8 == 3 {
+		return 0, p.Services - 1
 	}
-	return 0, p.Services - 1
+	return key % p.Services, key % p.Services
 }
 
 // Steps is how many times a command is handled, once by each service on its route.
