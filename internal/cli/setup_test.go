@@ -1,0 +1,97 @@
+package cli_test
+
+import (
+	"database/sql"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/dispatcher"
+	"github.com/reprise/reprise/internal/workertest"
+)
+
+func TestBadUsageIsRefusedBeforeAnythingIsReached(t *testing.T) {
+	sh := shell{t: t}
+	for line, cause := range map[string]string{
+		"tracce x":                              "trace",
+		"trace":                                 "accepts 1 arg",
+		"dead lst":                              "unknown command",
+		"status":                                "REPRISE_KAFKA_BROKERS",
+		"run":                                   "REPRISE_SERVICE",
+		"replay --topic t":                      "--service is required",
+		"replay -s s":                           "needs a selector",
+		"replay -s s --topic t --causation-id=": "it is empty",
+		"replay -s s --topic t --from=":         "it is empty",
+		"replay -s s --from 2027-01-02T01:40":   "ambiguous",
+		"replay -s s --from 1h --to 2h":         "not before",
+		"replay -s s --topic t --rate NaN":      "above 0",
+		"replay -s s --topic t --dry-run false": "unknown command",
+		"replay -s s --message-id place-42":     "use --causation-id",
+		"dead redrive -s s":                     "at least one of the flags",
+		"dead redrive -s s --error=":            "it is empty",
+		"send t":                                "give the body in one way",
+		"send t {} --null":                      "give the body in one way",
+		"send t {} --replay":                    "needs the --id",
+		"send t {} -H ce_id=x":                  "Reprise's to write",
+		"send a/b {}":                           "not a topic name",
+	} {
+		got := sh.run(strings.Fields(line)...)
+		assert.Equal(t, 2, got.code, line)
+		assert.Contains(t, got.err, cause, line)
+		assert.Empty(t, got.out, line)
+	}
+}
+
+func TestHelpCompletionAndVersionNeedNoSettings(t *testing.T) {
+	sh := shell{t: t}
+	assert.Contains(t, sh.expect(0, "help", "replay"), "Examples:")
+	assert.Contains(t, sh.expect(0, "completion", "bash"), "__start_reprise")
+	assert.Contains(t, sh.expect(0, "__complete", "dead", "re"), "redrive")
+	assert.Contains(t, decode[map[string]string](t, sh.expect(0, "version", "--json"))["go"], "go1.")
+}
+
+func TestThePrintedScriptProvisionsASQLStoreThatThenPassesTheCheck(t *testing.T) {
+	t.Parallel()
+	rig, path := workertest.Embedded(t), filepath.Join(t.TempDir(), "store.db")
+	rig.StoreURL = "sqlite://" + path
+	sh := shell{t: t, environ: rig.Environ("shop")}
+	assert.Contains(t, sh.expect(0, "check"), "reprise provision")
+
+	database, err := sql.Open("sqlite", path)
+	require.NoError(t, err)
+	defer database.Close()
+	script := sh.expect(0, "provision", "--print")
+	_, err = database.ExecContext(t.Context(), script)
+	require.NoError(t, err, script)
+
+	made := sh.expect(0, "provision")
+	assert.Equal(t, 4, strings.Count(made, "Made topic"))
+	assert.Equal(t, 4, strings.Count(made, "Made"), "the script left the store complete")
+	assert.Empty(t, sh.expect(0, "provision"))
+	assert.Equal(t, "0 errors, 0 warnings.\n", sh.expect(0, "check"))
+
+	_, err = database.ExecContext(t.Context(), "ALTER TABLE reprise_inbox DROP COLUMN causation")
+	require.NoError(t, err)
+	assert.Contains(t, sh.expect(0, "check"), "cannot track causation")
+}
+
+func TestCheckNamesARouteThatIsDownAndEverySettingThatIsWrong(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	handler := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("check called a handler") }))
+	url := strings.Replace(handler.URL, "//", "//user:secret@", 1)
+	sh := shell{t: t, environ: rig.Environ("shop", "ROUTES="+rig.Topic("in", 1).Name()+"="+url)}
+	assert.NotContains(t, sh.expect(0, "check"), "cannot be reached")
+	handler.Close()
+	down := sh.expect(1, "check")
+	assert.Contains(t, down, "error route "+rig.Name("in")+": its handler cannot be reached")
+	assert.NotContains(t, down, "secret")
+
+	sh.environ = rig.Environ("shop", "MAX_ATEMPTS=3", "LEASE_TTL=soon")
+	assert.Len(t, decode[dispatcher.Findings](t, sh.expect(2, "check", "--json")), 2)
+}

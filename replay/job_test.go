@@ -1,0 +1,191 @@
+package replay_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/replaytest"
+	"github.com/reprise/reprise/internal/workertest"
+	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/replay"
+)
+
+func timeOf(t *testing.T, id string) replay.Time {
+	post, err := boxes.ParsePostID(id)
+	require.NoError(t, err)
+	return replay.Time{Time: post.Time()}
+}
+
+func TestSelectorsCombineWithAnd(t *testing.T) {
+	s := openShop(t, 0)
+	other := s.Topic("other", 1)
+	var ids []string
+	for range 3 {
+		ids = append(ids, replaytest.Deposit(s.Rig, s.worker.Store(), s.out, 1)...)
+		last := timeOf(t, replaytest.Deposit(s.Rig, s.worker.Store(), other, 1)[0])
+		s.Await("the clock has moved on", func() bool { return time.Since(last.Time) > time.Millisecond })
+	}
+	topics := []string{s.out.Name()}
+	for id, test := range map[string]struct {
+		command replay.Command
+		want    []string
+	}{
+		"topic":     {replay.Command{Topics: topics}, ids},
+		"half-open": {replay.Command{Topics: topics, From: timeOf(t, ids[1]), To: timeOf(t, ids[2])}, ids[1:2]},
+		"by id":     {replay.Command{MessageIDs: []string{strings.ToUpper(ids[2]), ids[0], ids[0]}}, []string{ids[0], ids[2]}},
+		"id, time":  {replay.Command{MessageIDs: ids, From: timeOf(t, ids[1])}, ids[1:]},
+		"id, topic": {replay.Command{MessageIDs: ids, Topics: []string{other.Name()}}, nil},
+	} {
+		test.command.ID = id
+		result := s.replay(test.command)
+		assert.Equal(t, test.want, s.resent(id), id)
+		assert.Equal(t, len(test.want), result.Resent, id)
+		assert.Equal(t, test.want == nil, result.State == replay.Skipped, id)
+	}
+	assert.Len(t, s.ReadAll(other.Name()), 3)
+
+	result := s.replay(replay.Command{MessageIDs: []string{ids[0], "no-uuid", boxes.NewPostID().String()}})
+	assert.Equal(t, map[boxes.Reason]int{boxes.Missing: 2}, result.LeftOut)
+	assert.False(t, result.Complete())
+}
+
+func TestACausationOfAnyBytesIsReplayedFromAListOfAnyLength(t *testing.T) {
+	t.Parallel()
+	const id = "place\x00\xff 42"
+	rig := workertest.Embedded(t)
+	stalled := replaytest.Stall(rig, id)
+	causations := []string{id}
+	for i := range 300 {
+		causations = append(causations, fmt.Sprintf("%01000d", i))
+	}
+	var jobs []string
+	result, err := replaytest.Client(rig).Replay(t.Context(), replay.Command{Service: rig.Name("order"), ID: "many", CausationIDs: causations},
+		func(progress replay.Result) { jobs = append(jobs, progress.ID) })
+	require.NoError(t, err)
+
+	assert.Equal(t, []string{"many.1", "many.2"}, slices.Compact(jobs))
+	assert.Equal(t, replay.Done, result.State)
+	assert.Equal(t, boxes.Report{Matched: 1, Resent: 1}, result.Report)
+	assert.Equal(t, 300, result.UnknownCausations)
+	rig.Consume(stalled.Shipping.To.Name(), 1)
+	assert.Equal(t, [3]int64{1, 1, 1}, stalled.Runs())
+}
+
+func TestACompactedTopicIsLeftOutUnlessForced(t *testing.T) {
+	s := openShop(t, 0)
+	prices := s.Topic("prices", 1, map[string]string{"cleanup.policy": "compact"})
+	_, err := s.worker.Store().Deposit(t.Context(), prices.New("tea", []byte("3")))
+	require.NoError(t, err)
+	s.Consume(prices.Name(), 1)
+
+	command := replay.Command{Topics: []string{prices.Name()}}
+	assert.Equal(t, boxes.Report{Matched: 1, LeftOut: map[boxes.Reason]int{boxes.Compacted: 1}}, s.replay(command).Report)
+	command.Force = true
+	assert.Equal(t, boxes.Report{Matched: 1, Resent: 1}, s.replay(command).Report)
+}
+
+func TestWhatIsOlderThanTheRetentionIsLeftOutUnlessForced(t *testing.T) {
+	// The post is kept for twice the retention, and swept no sooner than the interval.
+	s := openShop(t, 1, "RETENTION=3s", "SWEEP_INTERVAL=1h")
+	s.Await("the post is too old", func() bool { return time.Since(timeOf(t, s.ids[0]).Time) > 3*time.Second })
+	command := s.everything("", 0)
+	assert.Equal(t, map[boxes.Reason]int{boxes.TooOld: 1}, s.replay(command).LeftOut)
+	command.Force = true
+	assert.Equal(t, 1, s.replay(command).Resent)
+}
+
+func TestAJobKeepsItsRateAndReportsProgress(t *testing.T) {
+	s := openShop(t, 110)
+	var scanned []int
+	began := time.Now()
+	result, err := s.client.Replay(t.Context(), s.everything("paced", 50), func(progress replay.Result) { scanned = append(scanned, progress.Scanned) })
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, time.Since(began), 2*time.Second, "no load can make a job faster")
+	assert.Equal(t, 110, result.Resent)
+	assert.True(t, slices.IsSorted(scanned))
+	assert.Positive(t, slices.Max(scanned))
+	assert.Equal(t, s.ids, s.resent("paced"))
+}
+
+func TestACancelledJobStaysCancelled(t *testing.T) {
+	s := openShop(t, 500)
+	s.begin(s.everything("mistake", 4))
+	result, err := s.client.Cancel(t.Context(), s.name, "mistake", "")
+	require.NoError(t, err)
+	assert.Equal(t, replay.Done, result.State)
+
+	s.worker.Stop()
+	s.Start("shop")
+	job := s.replay(s.everything("mistake", 4))
+	assert.Equal(t, replay.Cancelled, job.State)
+	assert.Less(t, job.Resent, 500)
+	assert.Len(t, s.resent("mistake"), job.Resent)
+
+	result, err = s.client.Cancel(t.Context(), s.name, "mistake", "")
+	require.NoError(t, err)
+	assert.Equal(t, replay.Refused, result.State)
+}
+
+func TestAJobResumesUnderTheNextLeaderAndCanBeFollowedAgain(t *testing.T) {
+	s := openShop(t, 300, "LEASE_TTL=5s")
+	command := s.everything("long", 100)
+	s.begin(command)
+	s.worker.Stop()
+	s.Start("shop")
+
+	result := s.replay(command)
+	assert.True(t, result.Complete())
+	assert.Equal(t, 300, result.Matched)
+	assert.Equal(t, s.ids, slices.Compact(slices.Sorted(slices.Values(s.resent("long")))))
+}
+
+// slowProducer makes each step of a job take a known time at least.
+type slowProducer struct {
+	boxes.Producer
+	began, ended []time.Time
+}
+
+const stepTime = 30 * time.Millisecond
+
+func (p *slowProducer) Produce(ctx context.Context, records []message.Record) []error {
+	p.began = append(p.began, time.Now())
+	defer func() { p.ended = append(p.ended, time.Now()) }()
+	time.Sleep(stepTime)
+	return p.Producer.Produce(ctx, records)
+}
+
+func TestAJobYieldsToLiveTraffic(t *testing.T) {
+	s := openShop(t, 200)
+	s.worker.Stop()
+	producer := replaytest.Producer(s.Rig)
+	slow := &slowProducer{Producer: producer}
+	store, err := boxes.Open(t.Context(), s.Open, s.StoreURL, boxes.Options{Service: s.name, Producer: slow})
+	require.NoError(t, err)
+	defer store.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		_ = replay.Serve(ctx, replay.Config{
+			Store: store, Producer: producer, Logger: slog.New(slog.DiscardHandler), ControlTopic: s.ControlTopic(),
+			Wake: func([]boxes.PostID) {}, Pressed: func() bool { return true },
+		})
+	})
+	assert.Equal(t, 200, s.replay(s.everything("polite", 0)).Resent)
+	cancel()
+	serving.Wait()
+
+	require.Greater(t, len(slow.began), 1)
+	for i, began := range slow.began[1:] {
+		assert.GreaterOrEqual(t, began.Sub(slow.ended[i]), 3*stepTime)
+	}
+}
