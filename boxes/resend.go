@@ -23,7 +23,7 @@ func (s *Store) Resend(ctx context.Context, posts []Post, replay Replay) (report
 	}
 	sent, unsent := s.tryResend(ctx, posts, replay.next())
 	fingerprint := replay.fingerprint()
-	err = s.revise(ctx, sent, func(post *Post) bool {
+	err = s.revise(ctx, s.updates, sent, func(post *Post) bool {
 		post.Resends++
 		return post.remember(fingerprint)
 	})

@@ -105,7 +105,7 @@ func (s *Store) screen(ctx context.Context, posts []Post, replay Replay, report 
 func (s *Store) reset(ctx context.Context, posts []Post, replay Replay, report *Report) error {
 	reset := make(map[PostID]bool, len(posts))
 	fingerprint := replay.fingerprint()
-	err := s.revise(ctx, posts, func(post *Post) bool {
+	err := s.revise(ctx, s.updates, posts, func(post *Post) bool {
 		if !post.remember(fingerprint) {
 			return false
 		}

@@ -90,7 +90,7 @@ func (s *Store) SendDue(ctx context.Context, posts []Post) error {
 	if err := s.ship(ctx, receipt.shipments); err != nil {
 		return err
 	}
-	return s.Mark(ctx, receipt)
+	return s.mark(ctx, s.updates, receipt)
 }
 
 func (s *Store) ship(ctx context.Context, shipments []shipment) error {
@@ -159,11 +159,15 @@ func (s *Store) fly(ctx context.Context, flight []*shipment) (failed []*shipment
 
 // Mark records what a send carried, and nothing else: a replay asked for since stays pending.
 func (s *Store) Mark(ctx context.Context, receipt Receipt) error {
+	return s.mark(ctx, s.marks, receipt)
+}
+
+func (s *Store) mark(ctx context.Context, via *updateGroup, receipt Receipt) error {
 	carried := make(map[PostID][]shipment, len(receipt.posts))
 	for _, shipment := range receipt.shipments {
 		carried[shipment.post.ID] = append(carried[shipment.post.ID], shipment)
 	}
-	return s.revise(ctx, receipt.posts, func(post *Post) (changed bool) {
+	return s.revise(ctx, via, receipt.posts, func(post *Post) (changed bool) {
 		for _, shipment := range carried[post.ID] {
 			changed = post.note(shipment) || changed
 		}

@@ -23,6 +23,9 @@ const (
 	DefaultMaxPostBytes = 1_048_300
 )
 
+// markRest lets marks gather. Only an offset waits for a mark, and those are committed once a second.
+const markRest = 50 * time.Millisecond
+
 // Options configure a [Store]. Only Service is required.
 type Options struct {
 	// Service is the source of every post. It must be the one that the driver was opened for.
@@ -65,7 +68,9 @@ type Store struct {
 	entryReads *group[EntryKey, EntryKey, *InboxRow]
 	commits    *group[Change, EntryKey, error]
 	postReads  *group[PostID, PostID, *OutboxRow]
-	updates    *group[Update, PostID, struct{}]
+	updates    *updateGroup
+	// marks are the updates that trail behind the lanes.
+	marks *updateGroup
 
 	storeComplaints, brokerComplaints rate.Sometimes
 }
@@ -104,7 +109,9 @@ func New(driver Driver, options Options) *Store {
 	s.commits = newGroup(s.life, s.commitBatch, Change.key)
 	s.commits.weigh = Change.size
 	s.postReads = newGroup(s.life, s.readPostBatch, func(id PostID) PostID { return id })
-	s.updates = newGroup(s.life, s.updateBatch, func(update Update) PostID { return update.ID })
+	s.updates = newGroup(s.life, s.updateBatch, Update.key)
+	s.marks = newGroup(s.life, s.updateBatch, Update.key)
+	s.marks.flights, s.marks.rest = 1, markRest
 	return s
 }
 
@@ -137,6 +144,7 @@ func (s *Store) Close() (err error) {
 		s.commits.join()
 		s.postReads.join()
 		s.updates.join()
+		s.marks.join()
 		s.lease.resign()
 		err = s.driver.Close()
 	})
