@@ -40,7 +40,7 @@ func onShared(t *testing.T, store func(testing.TB) string) Setup {
 }
 
 // Handlers take a while, so that faults find some running even under a light load.
-var busy = Conduct{LiveEvery: 11, FailEvery: 53, Work: 40 * time.Millisecond}
+var busy = Conduct{LiveEvery: 11, FailEvery: 53, Work: 400 * time.Millisecond}
 
 func assertPutToTheTest(t *testing.T, verdict check.Verdict) {
 	t.Log(verdict)
