@@ -17,6 +17,7 @@ const (
 	// kibibytePadding brings a body to about 1 KiB.
 	kibibytePadding = 1024 - 40
 	memoryKeys      = 1000
+	fewRows         = 16
 
 	memoryLimit = 256 << 20
 	// allowedGrowth is how much more memory ten times the work may take.
@@ -50,7 +51,7 @@ func Memory(ctx context.Context, setup Setup, backlog int, stuck bool) (peaks Pe
 }
 
 func workOff(ctx context.Context, setup Setup, backlog int, stuck bool) (int64, error) {
-	t, err := setup.begin(ctx, check.Plan{Commands: backlog, Keys: memoryKeys, Services: 1})
+	t, err := setup.begin(ctx, check.Plan{Commands: backlog, Keys: memoryKeys, Services: 1, RowEvery: fewRows})
 	if err != nil {
 		return 0, err
 	}
@@ -97,7 +98,7 @@ func (t *trial) awaitReceipts(ctx context.Context, n int) (err error) {
 // Window replays a window of 1 KiB messages by control command, at rate a second, and kills
 // the leader a third of the way. It first replays a tenth of the window, to compare the leaders' memory.
 func Window(ctx context.Context, setup Setup, messages, rate int) (peaks Peaks, err error) {
-	t, err := setup.begin(ctx, check.Plan{Commands: messages, Keys: memoryKeys, Services: 1}, shortTimeouts...)
+	t, err := setup.begin(ctx, check.Plan{Commands: messages, Keys: memoryKeys, Services: 1, RowEvery: fewRows}, shortTimeouts...)
 	if err != nil {
 		return peaks, err
 	}

@@ -34,11 +34,13 @@ type Load struct {
 	Commands int
 	// Rate is the most commands a second. The load also waits for services that fall far behind.
 	Rate int
+	// RowEvery is as in [check.Plan].
+	RowEvery int
 }
 
 func (l Load) plan() check.Plan {
 	// Many keys fill the group commits, and each still gets a dozen commands to keep in order.
-	return check.Plan{Commands: l.Commands, Keys: min(max(l.Commands/12, 8), 8192), Services: services}
+	return check.Plan{Commands: l.Commands, Keys: min(max(l.Commands/12, 8), 8192), Services: services, RowEvery: l.RowEvery}
 }
 
 // Faults runs three services under load through that many faults. The error includes the verdict's.

@@ -36,7 +36,7 @@ type role struct {
 
 // Conduct is how handlers stray from the plain course of writing a row and posting.
 type Conduct struct {
-	// One command in LiveEvery writes in a live transaction, where the store has them.
+	// One row in LiveEvery is written in a live transaction, where the store has them.
 	LiveEvery int
 	// One command in FailEvery fails its first attempt, after it has written and posted.
 	FailEvery int
@@ -106,9 +106,11 @@ func (s *service) handle(ctx context.Context, req *dispatcher.Request[check.Body
 		return err
 	}
 
-	row := check.Row{Run: run, Service: s.Service, Command: command}
-	if err := s.state.write(ctx, req, row, oneIn(s.LiveEvery, command)); err != nil {
-		return err
+	if s.Plan.WritesRow(command) {
+		row := check.Row{Run: run, Service: s.Service, Command: command}
+		if err := s.state.write(ctx, req, row, oneIn(s.LiveEvery, command)); err != nil {
+			return err
+		}
 	}
 	for part, topic := range s.Plan.Posts(s.Service, command) {
 		body := check.Body{Command: command, From: s.Service, Run: run, Part: part, Padding: req.Body.Padding}

@@ -110,6 +110,10 @@ func (c *checker) file() {
 			continue
 		}
 		s.posts[record.Part] = append(s.posts[record.Part], record)
+		// Without a row, the posts alone say which runs committed.
+		if !c.Plan.WritesRow(s.command) && !slices.Contains(s.commits, record.Run) {
+			s.commits = append(s.commits, record.Run)
+		}
 	}
 }
 

@@ -115,6 +115,20 @@ func TestEachRuleCanBeBroken(t *testing.T) {
 	}
 }
 
+func TestAStepWithNoRowIsJudgedByItsPosts(t *testing.T) {
+	s := flawless()
+	s.Plan.RowEvery = 2
+	s.State = slices.DeleteFunc(s.State, func(row Row) bool { return !s.Plan.WritesRow(row.Command) })
+	require.False(t, s.Plan.WritesRow(4))
+	require.NoError(t, Check(&s.Evidence).Err())
+
+	second := s.resend(0, 4, "")
+	second.ID, second.Run = "other", s.enter(0, 4, 2).Run
+	assert.Equal(t, []Rule{OneOutcome, OnePostSet}, Check(&s.Evidence).Broken())
+	s.Records = slices.DeleteFunc(s.Records, func(r Record) bool { return r.From == 0 && r.Command == 4 })
+	assert.Equal(t, []Rule{NothingLost}, Check(&s.Evidence).Broken())
+}
+
 func TestWhatThePromisesAllowPasses(t *testing.T) {
 	for name, doctor := range map[string]func(*story){
 		"no fault":          func(*story) {},

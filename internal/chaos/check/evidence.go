@@ -24,7 +24,7 @@ type Evidence struct {
 	Results  map[string]string
 }
 
-// Row is what a handler writes to the business state. A run that commits leaves exactly one.
+// Row is what a handler writes to the business state. A run that writes one and commits leaves exactly one.
 type Row struct {
 	Run              int64
 	Service, Command int

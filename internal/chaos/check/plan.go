@@ -20,6 +20,8 @@ type Plan struct {
 	Keys     int
 	// Services is 1 to 3.
 	Services int
+	// One command in RowEvery writes business state, which costs the store a round trip. 0 is as 1.
+	RowEvery int
 }
 
 // Body is the value of every command and post.
@@ -37,6 +39,9 @@ func ID(command int) string { return "command-" + strconv.Itoa(command) }
 
 // Key is a command's key.
 func (p Plan) Key(command int) int { return command % p.Keys }
+
+// WritesRow reports whether a command's handlers write business state. It varies within a key.
+func (p Plan) WritesRow(command int) bool { return (command+command/p.Keys)%max(p.RowEvery, 1) == 0 }
 
 // Route gives the services that a command passes. One key in eight walks through
 // them all, and the rest are shared out, so that each service has a load of its own.

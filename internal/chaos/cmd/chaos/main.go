@@ -33,7 +33,7 @@ type mode struct {
 }
 
 var modes = map[string]mode{
-	"faults":  {commands: 1_000_000, rate: 2500, replicas: 3, run: faults},
+	"faults":  {commands: 1_000_000, rate: 2000, replicas: 3, run: faults},
 	"rolling": {commands: 100_000, rate: 1500, replicas: 1, run: rolling},
 	"memory":  {commands: 1_000_000, replicas: 1, run: memory},
 	"window":  {commands: 200_000, rate: 10_000, replicas: 1, run: window},
@@ -59,6 +59,7 @@ func parse(args []string) (chosen mode, o options, err error) {
 	flags.IntVar(&o.Commands, "commands", 0, "how many commands (default: the mode's full size)")
 	flags.IntVar(&o.Rate, "rate", 0, "the most commands, or replayed messages, a second (default: the mode's)")
 	flags.IntVar(&o.faults, "faults", 200, "how many faults")
+	flags.IntVar(&o.RowEvery, "row-every", 4, "one command in this many writes business state")
 	flags.IntVar(&o.rounds, "rounds", 3, "how often a rolling restart replaces each worker")
 	flags.BoolVar(&o.withoutInbox, "without-inbox", false, "take the handlers' inbox away, to see the checker fail")
 	flags.BoolVar(&o.keep, "keep", false, "keep the journal and the workers' log of a run that passes too")
@@ -74,7 +75,7 @@ func parse(args []string) (chosen mode, o options, err error) {
 		err = fmt.Errorf("%q is no mode: use faults, rolling, memory or window", name)
 	case flags.NArg() > 0:
 		err = fmt.Errorf("%q is no flag; a mode comes before the flags", flags.Arg(0))
-	case o.Commands < 10 || o.Rate < 0 || o.faults < 0 || o.rounds < 0:
+	case o.Commands < 10 || o.Rate < 0 || o.faults < 0 || o.rounds < 0 || o.RowEvery < 0:
 		err = errors.New("-commands must be at least 10, and no number may be negative")
 	}
 	return chosen, o, err
