@@ -37,6 +37,7 @@ func (r Result) identity() (name string, expires time.Time) {
 // admit takes a command up, unless that was done before.
 func (c *Controller) admit(ctx context.Context, command Command, value []byte, result Result, expired bool) error {
 	identity, _ := result.identity()
+	running := c.running(identity) // asked first, since a job records its end before it is gone
 	known, err := c.admissions().Get(ctx, identity)
 	switch first := known.Value.Result; {
 	case err != nil:
@@ -53,13 +54,13 @@ func (c *Controller) admit(ctx context.Context, command Command, value []byte, r
 		c.answerSoon(ctx, result.ended(Refused, fmt.Sprintf("id %q was used by a different command: choose another", result.ID)))
 		return nil
 	case first.Position != result.Position:
-		if j := c.running(identity); j != nil && first.State == Running {
-			first = *j.progress.Load()
+		if running != nil && first.State == Running {
+			first = *running.progress.Load()
 		}
 		first.Position, first.Repeat = result.Position, true
 		c.answerSoon(ctx, first)
 		return nil
-	case first.State != Running: // read again after a change of leader, and answered already
+	case first.State != Running, running != nil: // read again after a change of leader: it has ended, or was resumed
 		return nil
 	}
 	if command.Type == TypeCancel {

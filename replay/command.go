@@ -74,7 +74,7 @@ type Command struct {
 	// Job is the id of the replay to cancel.
 	Job string `json:"job,omitempty"`
 
-	// IDs are the messages that a trace asks about. InboxOnly leaves their posts out of the answer.
+	// IDs are the messages that a trace asks about. InboxOnly leaves posts and errors out of the answer.
 	IDs       []ID `json:"ids,omitzero"`
 	InboxOnly bool `json:"inbox_only,omitempty"`
 	// After is where the last page of parked posts ended.
@@ -154,7 +154,6 @@ func (c Command) Encode() ([]byte, error) {
 // fingerprint stands for what the command does, whatever its pace and its reason.
 func (c Command) fingerprint() string {
 	c.Service, c.Reason, c.Rate = "", "", nil
-	c.From.Time, c.To.Time = c.From.UTC(), c.To.UTC()
 	value, _ := c.Encode() // it was parsed from JSON
 	return boxes.DigestOf(string(value)).String()
 }

@@ -17,6 +17,7 @@ var asTyped = map[string]string{
 	"a byte-order mark": "\ufeff" + window,
 	"CRLF":              strings.ReplaceAll(window, ",", ",\r\n") + "\r\n",
 	"an offset":         strings.Replace(window, "01:40:00Z", "07:10:00+05:30", 1),
+	"no colon in it":    strings.Replace(window, "01:40:00Z", "02:40:00+0100", 1),
 	"a space for the T": strings.Replace(window, "T01:40:00Z", " 01:40:00z", 1),
 	"letter case":       strings.Replace(window, `"type":"replay"`, `"Type":"Replay"`, 1),
 	"spaces in names":   strings.NewReplacer(`"payment"`, `" payment "`, `"shipments"`, `"shipments "`).Replace(window),
@@ -57,7 +58,6 @@ func TestACommandMeansTheSameHoweverItWasTyped(t *testing.T) {
 	for name, text := range asTyped {
 		command, err := replay.Parse([]byte(text))
 		require.NoError(t, err, name)
-		command.From.Time = command.From.UTC()
 		assert.Equal(t, replay.Command{
 			Type: replay.TypeReplay, Service: "payment", Topics: []string{"shipments"}, DryRun: true,
 			From: replay.Time{Time: time.Date(2027, 1, 2, 1, 40, 0, 0, time.UTC)},
@@ -93,8 +93,6 @@ func FuzzACommandThatIsTakenSurvivesEncoding(f *testing.F) {
 		require.NoError(t, err)
 		again, err := replay.Parse(encoded)
 		require.NoError(t, err, string(encoded))
-		require.True(t, command.From.Equal(again.From.Time) && command.To.Equal(again.To.Time))
-		again.From, again.To = command.From, command.To
 		require.Equal(t, command, again)
 	})
 }

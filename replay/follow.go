@@ -61,8 +61,8 @@ func (c *Client) Cancel(ctx context.Context, service, job, reason string) (Resul
 }
 
 func (c *Client) follow(ctx context.Context, command Command, progress func(Result)) (Result, error) {
-	for wait := c.wait; ; wait = maxSilence {
-		result, err := c.followRecord(ctx, command, wait, progress)
+	for answered := false; ; answered = true {
+		result, err := c.followRecord(ctx, command, answered, progress)
 		if err != nil || result.State != Running {
 			return result, err
 		}
@@ -73,16 +73,20 @@ func (c *Client) follow(ctx context.Context, command Command, progress func(Resu
 	}
 }
 
-func (c *Client) followRecord(ctx context.Context, command Command, wait time.Duration, progress func(Result)) (Result, error) {
+func (c *Client) followRecord(ctx context.Context, command Command, answered bool, progress func(Result)) (Result, error) {
 	call, err := c.publish(ctx, command)
 	if err != nil {
 		return Result{}, err
 	}
 	defer call.end()
-	for ; ; wait = maxSilence {
+	for ; ; answered = true {
+		wait := c.wait
+		if answered {
+			wait = max(wait, maxSilence)
+		}
 		result, err := call.next(ctx, time.Now().Add(wait))
 		switch {
-		case errors.Is(err, ErrNoAnswer) && wait == maxSilence:
+		case errors.Is(err, ErrNoAnswer) && answered:
 			return Result{}, fmt.Errorf("%w for %s any more; its next leader resumes %s", err, command.Service, call.id)
 		case errors.Is(err, ErrNoAnswer):
 			return Result{}, fmt.Errorf("%w; command %s stays on the topic, and runs if a worker reads it within the hour", c.explain(err, command.Service), call.id)

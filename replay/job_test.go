@@ -95,9 +95,10 @@ func TestACompactedTopicIsLeftOutUnlessForced(t *testing.T) {
 }
 
 func TestWhatIsOlderThanTheRetentionIsLeftOutUnlessForced(t *testing.T) {
-	// The post is kept for twice the retention, and swept no sooner than the interval.
-	s := openShop(t, 1, "RETENTION=3s", "SWEEP_INTERVAL=1h")
-	s.Await("the post is too old", func() bool { return time.Since(timeOf(t, s.ids[0]).Time) > 3*time.Second })
+	s := openShop(t, 1) // stored with no retention, so that it cannot expire under the test
+	s.worker.Stop()
+	s.StartWith(s.Config("shop", "RETENTION=1s"))
+	s.Await("the post is too old", func() bool { return time.Since(timeOf(t, s.ids[0]).Time) > time.Second })
 	command := s.everything("", 0)
 	assert.Equal(t, map[boxes.Reason]int{boxes.TooOld: 1}, s.replay(command).LeftOut)
 	command.Force = true

@@ -54,9 +54,6 @@ func (c *Controller) startJob(ctx context.Context, admitted boxes.Noted[admissio
 	j := &job{command: command, admitted: admitted}
 	j.place.Value.Result = admitted.Value.Result
 	identity, _ := admitted.Value.Result.identity()
-	if c.running(identity) != nil { // it was resumed
-		return nil
-	}
 	if j.place.Token, err = checkpoints(c.Store).Put(ctx, identity, j.place.Value, boxes.Token{}, time.Time{}); err != nil {
 		return err
 	}

@@ -81,6 +81,9 @@ func (c *Controller) sight(ctx context.Context, command Command) ([]Sighting, er
 			mu.Lock()
 			defer mu.Unlock()
 			for e := range entries {
+				if command.InboxOnly {
+					entries[e].Reason = ""
+				}
 				if !fit(&left, &sightings[i].Handlings, c.handling(&entries[e])) {
 					sightings[i].Truncated = true
 				}

@@ -19,6 +19,8 @@ type Profile struct {
 	// Untraced are those of Topics on which a message may be handled and leave no entry under its ce_id.
 	Untraced        []string `json:"untraced,omitempty"`
 	DeadLetterTopic string   `json:"dead_letter_topic"`
+	// RetentionSeconds is how long its inbox remembers a message, or 0 for ever.
+	RetentionSeconds float64 `json:"retention_seconds,omitempty"`
 }
 
 // Status is how a service is doing.

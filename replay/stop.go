@@ -136,7 +136,7 @@ func (t *tracer) unrecordedLetters(ctx context.Context, service Service, unseen 
 }
 
 func (t *tracer) diagnoseUnseen(hop *Hop, service Service, letters map[ID]string) {
-	name := service.Name
+	name, retention := service.Name, service.Profile.RetentionSeconds
 	switch cause, dead := letters[hop.ID]; {
 	case service.Status == nil:
 		hop.stop(StopSilent, nil, "%s reads %s, and does not answer: start it, and trace again", name, hop.Topic)
@@ -144,11 +144,14 @@ func (t *tracer) diagnoseUnseen(hop *Hop, service Service, letters map[ID]string
 		hop.stop(StopDead, remedy("redrive", name, hop.ID), "%s dead-lettered it: %s", name, cause)
 	case slices.Contains(service.Profile.Untraced, hop.Topic):
 		hop.stop(StopUntraced, nil, "%s reads %s, but keeps no inbox entry under this id", name, hop.Topic)
+	case retention > 0 && time.Since(hop.Post.Time).Seconds() > retention:
+		hop.stop(StopUntraced, nil, "%s has no entry for it, but forgets messages this old: a replay might run its handler again", name)
 	case service.Status.LagUnknown != "":
 		hop.stop(StopBehind, hop.resend(), "%s has not seen it, and its lag on %s is unknown", name, hop.Topic)
 	case service.Status.Lag[hop.Topic] > 0:
 		hop.stop(StopBehind, hop.resend(), "%s has not seen it, and has a lag of %d on %s, so it may yet", name, service.Status.Lag[hop.Topic], hop.Topic)
-	case hop.Post.Time.After(t.began):
+	case t.began.Sub(hop.Post.Time) < settleTime: // it may have been sent after the lag was read
+		t.unsettled = true
 		hop.stop(StopBehind, nil, "it was sent a moment ago, and %s has not seen it yet", name)
 	default:
 		hop.stop(StopMissed, hop.resend(), "%s has read all of %s, and never saw it", name, hop.Topic)

@@ -10,14 +10,17 @@ import (
 // Time is an RFC 3339 time that names its zone.
 type Time struct{ time.Time }
 
-// ParseTime reads RFC 3339 with any offset, in either letter case, with a T or a space.
+// ParseTime reads RFC 3339 with any offset, in either letter case, with a T or a space, and gives UTC.
 func ParseTime(text string) (Time, error) {
 	tidy := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
 	at, err := time.Parse(time.RFC3339Nano, tidy)
+	if err != nil {
+		at, err = time.Parse("2006-01-02T15:04:05Z0700", tidy) // as date +%z writes an offset
+	}
 	if err == nil && at.IsZero() { // the zero time would pass for a bound that was not given
 		at = at.Add(time.Nanosecond)
 	}
-	if err == nil {
+	if at = at.UTC(); err == nil && at.Year() >= 0 && at.Year() <= 9999 { // the years that RFC 3339 can write
 		return Time{at}, nil
 	}
 	for _, zoneless := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/pace"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	MaxFlow = 1000
 	// maxQueryIDBytes leaves room in a command for ids that are all escapes.
 	maxQueryIDBytes = 24 << 10
+	// settleTime is how old a message must be before it can be called missed.
+	settleTime = time.Second
 )
 
 // Flow is the messages that led to one, and all that those led to.
@@ -66,13 +69,26 @@ type tracer struct {
 	hops      map[ID]*Hop
 	queue     []ID
 	truncated bool
+	// unsettled is set if a message was too new to judge.
+	unsettled bool
 }
 
 // Trace asks every service about the flow that id is part of.
-func (c *Client) Trace(ctx context.Context, id ID) (flow *Flow, err error) {
-	t := &tracer{Client: c, began: time.Now(), hops: make(map[ID]*Hop)}
+func (c *Client) Trace(ctx context.Context, id ID) (*Flow, error) {
+	first := &tracer{Client: c}
+	if flow, err := first.trace(ctx, id); err != nil || !first.unsettled {
+		return flow, err
+	}
+	if err := pace.Sleep(ctx, settleTime); err != nil {
+		return nil, err
+	}
+	return (&tracer{Client: c}).trace(ctx, id)
+}
+
+func (t *tracer) trace(ctx context.Context, id ID) (flow *Flow, err error) {
+	t.began, t.hops = time.Now(), make(map[ID]*Hop)
 	// Lag is read before the inboxes, so that no lag and no entry together mean that a message was missed.
-	if t.services, err = c.Status(ctx); err != nil {
+	if t.services, err = t.Status(ctx); err != nil {
 		return nil, err
 	}
 	t.meet(id, false)
@@ -82,7 +98,7 @@ func (c *Client) Trace(ctx context.Context, id ID) (flow *Flow, err error) {
 		}
 	}
 	if len(t.answering()) == 0 {
-		return nil, c.explain(ErrNoAnswer, "any service")
+		return nil, t.explain(ErrNoAnswer, "any service")
 	}
 	if err := t.diagnose(ctx); err != nil {
 		return nil, err

@@ -138,6 +138,16 @@ func TestATraceTellsTheKindsOfStopApart(t *testing.T) {
 	}
 }
 
+func TestAMessageThatItsReaderMayHaveForgottenIsNotCalledMissed(t *testing.T) {
+	s := openShop(t, 1)
+	s.Lose(s.out.Name())
+	s.StartWith(s.Config("reader", "RETENTION=1s"),
+		dispatcher.Handle("read", s.out, func(context.Context, *dispatcher.Request[[]byte]) error { return nil }))
+	flow := trace(s.Rig, replaytest.Client(s.Rig, "reader"), s.ids[0])
+	assert.Empty(t, flow.Stalls())
+	assert.Contains(t, flow.Roots[0].Stops[0].Detail, "forgets messages this old")
+}
+
 func TestAHugeFlowIsCutShortAndSaysSo(t *testing.T) {
 	t.Parallel()
 	rig := workertest.Embedded(t)

@@ -29,7 +29,7 @@ func (w *Worker) lead(ctx context.Context) error {
 }
 
 func (w *Worker) profile() replay.Profile {
-	profile := replay.Profile{Topics: w.dispatcher.Topics(), DeadLetterTopic: w.settings.DeadLetters()}
+	profile := replay.Profile{Topics: w.dispatcher.Topics(), DeadLetterTopic: w.settings.DeadLetters(), RetentionSeconds: w.settings.Retention.Seconds()}
 	ownIDs := w.settings.IDHeader != "" || w.settings.IDField != ""
 	for _, pipeline := range w.dispatcher.Describe() {
 		if (ownIDs || !strings.HasPrefix(pipeline.Steps[0], "inbox(")) && !slices.Contains(profile.Untraced, pipeline.Topic) {

@@ -102,7 +102,7 @@ func (a *app) drawHop(hop *replay.Hop, branch, trunk string) {
 		}
 		a.say("%s%s %s", margin, a.paint(red, "STOPPED ("+string(stop.Kind)+"):"), text.Printable(stop.Detail))
 		if stop.Remedy != nil {
-			a.say("%sresume with: %s", margin, stop.Remedy.Command)
+			a.say("%sresume with: %s", margin, text.Printable(stop.Remedy.Command))
 		}
 	}
 	for i, child := range hop.Children {
