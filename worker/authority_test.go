@@ -37,10 +37,11 @@ func (ca identity) sign(template *x509.Certificate) identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(ca.t, err)
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
-	if ca.pair.Leaf == nil {
-		ca.pair = tls.Certificate{Leaf: template, PrivateKey: key}
+	signer := ca.pair
+	if signer.Leaf == nil {
+		signer = tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, ca.pair.Leaf, key.Public(), ca.pair.PrivateKey)
+	cert, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
 	require.NoError(ca.t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
 	require.NoError(ca.t, err)

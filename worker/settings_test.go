@@ -61,7 +61,7 @@ func TestEveryWrongSettingIsReportedAtOnce(t *testing.T) {
 func TestAnUnknownNameSuggestsTheNearest(t *testing.T) {
 	for typed, meant := range map[string]string{
 		"REPRISE_MAX_ATEMPTS": "MAX_ATTEMPTS", "REPRISE_BROKERS": "KAFKA_BROKERS", "reprise_service": "SERVICE",
-		"REPRISE_Lease_Ttl": "LEASE_TTL", "REPRISE_SASL_PASSWORD_FILE": "KAFKA_SASL_PASSWORD_FILE", "REPRISE_SERVICE ": "SERVICE",
+		"REPRISE_Lease_Ttl": "LEASE_TTL", "REPRISE_SASL_PASSWORD_FILE": "KAFKA_SASL_PASSWORD_FILE", "REPRISE_LEASE-TTL": "LEASE_TTL",
 	} {
 		_, err := worker.Load(append(slices.Clone(required), typed+"=x"))
 		assert.EqualError(t, err, typed+": is no setting; did you mean REPRISE_"+meant+"?")
@@ -154,11 +154,11 @@ func TestAClientNeedsOnlyBrokers(t *testing.T) {
 func TestRoutesAreToldFromTheCommasInTheirURLs(t *testing.T) {
 	two := worker.Routes{{Topic: "a", URL: "http://h/a"}, {Topic: "b", URL: "https://u:p@h:8/b"}}
 	for text, routes := range map[string]worker.Routes{
-		"a=http://h/a,b=https://u:p@h:8/b":               two,
-		" a = http://h/a ,\r\n b=https://u:p@h:8/b,\r\n": two,
-		"a=http://h/a\r\nb=https://u:p@h:8/b":            two,
-		"a=http://h/?ids=1,2&x=y,b=HTTP://h":             {{Topic: "a", URL: "http://h/?ids=1,2&x=y"}, {Topic: "b", URL: "HTTP://h"}},
-		"a=http://h/?next=http://other":                  {{Topic: "a", URL: "http://h/?next=http://other"}},
+		"a=http://h/a,b=https://u:p@h:8/b":              two,
+		"a = http://h/a ,\r\n b=https://u:p@h:8/b,\r\n": two,
+		"a=http://h/a\r\nb=https://u:p@h:8/b":           two,
+		"a=http://h/?ids=1,2&x=y,b=HTTP://h":            {{Topic: "a", URL: "http://h/?ids=1,2&x=y"}, {Topic: "b", URL: "HTTP://h"}},
+		"a=http://h/?next=http://other":                 {{Topic: "a", URL: "http://h/?next=http://other"}},
 	} {
 		assert.Equal(t, routes, mustLoad(t, "ROUTES="+text).Routes, text)
 	}

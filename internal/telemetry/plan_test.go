@@ -21,7 +21,7 @@ func TestNothingIsPushedUnlessAnEndpointOrAnExporterIsNamed(t *testing.T) {
 	const endpoint = "EXPORTER_OTLP_ENDPOINT=http://collector:4318|"
 	for text, want := range map[string]plan{
 		"": {scrape: true},
-		"SERVICE_NAME=a|EXPORTER_OTLP_PROTOCOL=grpc|EXPORTER_OTLP_ENDPOINT= ": {scrape: true},
+		"EXPORTER_OTLP_ENDPOINT= |SERVICE_NAME=a|EXPORTER_OTLP_PROTOCOL=grpc": {scrape: true},
 		endpoint:               {overHTTP, overHTTP, true},
 		"TRACES_EXPORTER=otlp": {traces: overHTTP, scrape: true},
 		"EXPORTER_OTLP_METRICS_ENDPOINT=https://collector/v1/metrics":                         {metrics: overHTTP, scrape: true},

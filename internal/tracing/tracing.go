@@ -39,6 +39,9 @@ func On() bool { return otel.GetTracerProvider() != placeholder }
 
 // Extract returns ctx with the trace that headers name, if they name one.
 func Extract(ctx context.Context, headers message.Headers) context.Context {
+	if headers.First(parentHeader, "ce_"+parentHeader) == "" { // which saves every untraced message an allocation
+		return ctx
+	}
 	return propagation.TraceContext{}.Extract(ctx, &carrier{headers})
 }
 
