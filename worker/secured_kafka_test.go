@@ -164,6 +164,20 @@ func TestOnASecuredApacheKafka(t *testing.T) {
 		assert.Equal(t, 1, result.LeftOut[boxes.PolicyHidden])
 	})
 
+	t.Run("the least rights still show that a topic is missing", func(t *testing.T) {
+		t.Parallel()
+		s := secure(t, broker, "checker", kadm.OpWrite)
+		config, dead := s.Config("payment", tokenFile(token("checker", time.Hour))...), s.Name("payment.dead")
+		require.NotContains(t, fmt.Sprint(worker.Check(t.Context(), config)), dead)
+		_, err := s.Admin().DeleteTopic(t.Context(), dead)
+		require.NoError(t, err)
+		s.Await("it is missed", func() bool {
+			return strings.Contains(fmt.Sprint(worker.Check(t.Context(), config)), dead+": it does not exist")
+		})
+		err = worker.Provision(t.Context(), config, func(step boxes.Step) error { return step.Apply(t.Context()) })
+		assert.ErrorIs(t, err, kerr.TopicAuthorizationFailed)
+	})
+
 	t.Run("a wrong credential stops the start, and is not shown", func(t *testing.T) {
 		t.Parallel()
 		const wrong = secret + "-wrong"

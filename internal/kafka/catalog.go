@@ -12,6 +12,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -25,7 +27,7 @@ const (
 // Facts is what the broker says of a topic.
 type Facts struct {
 	Missing bool
-	// Hidden is set if the topic's configuration may not be read. The rest is then unknown.
+	// Hidden is set if the topic's configuration may not be read. What follows is then unknown.
 	Hidden    bool
 	Compacted bool
 	// MaxBytes is the largest batch that the topic takes.
@@ -39,6 +41,7 @@ type Facts struct {
 // catalog remembers facts for a while, and lets many callers share one request.
 type catalog struct {
 	life   context.Context
+	client *kgo.Client
 	admin  *kadm.Client
 	known  *lru.Cache[string, Facts]
 	asking singleflight.Group
@@ -69,11 +72,14 @@ func (c *catalog) describe(topic string) (facts Facts, err error) {
 	facts.stale = time.Now().Add(factsLifetime)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		facts.Missing, facts.stale = true, time.Now().Add(absenceLifetime)
+		facts.Missing = true
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		facts.Hidden = true
+		facts.Hidden, facts.Missing = true, c.absent(ctx, topic)
 	case err != nil:
 		return facts, fmt.Errorf("describing topic %s: %w", topic, err)
+	}
+	if facts.Missing {
+		facts.stale = time.Now().Add(absenceLifetime)
 	}
 	for _, entry := range config.Configs {
 		number, _ := strconv.ParseInt(entry.MaybeValue(), 10, 64)
@@ -90,6 +96,14 @@ func (c *catalog) describe(topic string) (facts Facts, err error) {
 	}
 	c.known.Add(topic, facts)
 	return facts, nil
+}
+
+// absent needs only the right to read or write the topic. It never has the broker create one.
+func (c *catalog) absent(ctx context.Context, topic string) bool {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	response, err := request.RequestWith(ctx, c.client)
+	return err == nil && len(response.Topics) == 1 && response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code
 }
 
 // batchLimit keeps batches within their topic's limit. The broker refuses a batch as a

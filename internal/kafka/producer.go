@@ -62,7 +62,7 @@ func (c Cluster) Connect(ctx context.Context) (*Producer, error) {
 		p.client.Close()
 		return nil, err
 	}
-	p.catalog.admin = kadm.NewClient(p.client)
+	p.catalog.client, p.catalog.admin = p.client, kadm.NewClient(p.client)
 	if err := c.Reach(ctx, p.client); err != nil {
 		p.Close()
 		return nil, err
