@@ -161,10 +161,12 @@ func (n *nemesis) drain(m *member) error {
 	return nil
 }
 
+var cutIntervals = []time.Duration{5 * time.Millisecond, 20 * time.Millisecond, 50 * time.Millisecond, 200 * time.Millisecond}
+
 func (n *nemesis) cutConnections(ctx context.Context, f fault) error {
 	order := cut{
 		Broker: f.pick%3 != 0, Store: f.pick%3 != 1,
-		Every: []time.Duration{5, 50, 200, 20}[f.pick/3%4] * time.Millisecond, For: f.between(shortLease/4, shortLease*3/2),
+		Every: cutIntervals[f.pick/3%len(cutIntervals)], For: f.between(shortLease/4, shortLease*3/2),
 	}
 	for _, broker := range n.site.Brokers {
 		if addr, err := netip.ParseAddrPort(broker); err == nil { // one known by name is cut with the store

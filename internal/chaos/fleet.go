@@ -152,10 +152,10 @@ func (f *fleet) drain(m *member) {
 	}
 }
 
-// grow adds members to every service until it has n, and waits until all are ready.
-func (f *fleet) grow(ctx context.Context, n int, conduct Conduct) error {
+// grow adds members to every service until it has the least number, and waits until all are ready.
+func (f *fleet) grow(ctx context.Context, conduct Conduct) error {
 	for service := range f.trial.plan.Services {
-		for len(f.of(service)) < n {
+		for len(f.of(service)) < leastMembers {
 			if _, err := f.add(service, conduct); err != nil {
 				return err
 			}

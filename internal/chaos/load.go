@@ -30,10 +30,15 @@ type load struct {
 	strayed  map[int]bool
 	replays  int
 	requests []check.Request
+	// controls holds each request's record value, by id.
+	controls map[string][]byte
 }
 
 func (t *trial) newLoad(seed uint64, padding int) *load {
-	return &load{trial: t, random: rand.New(rand.NewPCG(seed, 1)), padding: padding, committed: -1, strayed: make(map[int]bool)}
+	return &load{
+		trial: t, random: rand.New(rand.NewPCG(seed, 1)), padding: padding,
+		committed: -1, strayed: make(map[int]bool), controls: make(map[string][]byte),
+	}
 }
 
 func (l *load) record(command int) *kgo.Record {
@@ -146,22 +151,22 @@ type selectors struct {
 
 func (l *load) request(ctx context.Context, request check.Request, selected selectors) {
 	l.requests = append(l.requests, request)
-	l.command(ctx, request, selected)
-}
-
-func (l *load) command(ctx context.Context, request check.Request, selected selectors) {
 	value, _ := json.Marshal(struct { // plain fields
 		Type    string `json:"type"`
 		Service string `json:"service"`
 		ID      string `json:"id"`
 		selectors
 	}{"replay", l.plan.Service(request.Service), request.ID, selected})
-	l.produce(ctx, &kgo.Record{Topic: l.plan.Control(), Value: value})
+	l.controls[request.ID] = value
+	l.control(ctx, request.ID)
+}
+
+func (l *load) control(ctx context.Context, id string) {
+	l.produce(ctx, &kgo.Record{Topic: l.plan.Control(), Value: l.controls[id]})
 }
 
 // awaitResults waits until every request has its final result. A leader gives up publishing one in a
-// long outage, and repeats it when asked under the same id. The question selects nothing, so that
-// it cannot make up for a request that was lost.
+// long outage, and repeats it when the command is sent again. The checker tells that from a command that was lost.
 func (l *load) awaitResults(ctx context.Context) error {
 	const askEvery = 10 * time.Second
 	asked := time.Now()
@@ -174,7 +179,7 @@ func (l *load) awaitResults(ctx context.Context) error {
 			}
 			if all = false; ask {
 				asked = time.Now()
-				l.command(ctx, request, selectors{Causations: []string{"nothing"}})
+				l.control(ctx, request.ID)
 			}
 		}
 		return all

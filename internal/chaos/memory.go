@@ -131,7 +131,7 @@ type window struct {
 // fill has the commands up to end handled, and then starts new workers, whose peak is the replay's alone.
 func (w *window) fill(ctx context.Context, end int) error {
 	w.say("handling %d commands", end-len(w.commands))
-	err := w.fleet.grow(ctx, leastMembers, Conduct{})
+	err := w.fleet.grow(ctx, Conduct{})
 	if err == nil {
 		err = w.send(ctx, len(w.commands), end)
 	}
@@ -147,7 +147,7 @@ func (w *window) fill(ctx context.Context, end int) error {
 	for _, m := range w.fleet.all() {
 		w.fleet.drain(m)
 	}
-	return w.fleet.grow(ctx, leastMembers, Conduct{})
+	return w.fleet.grow(ctx, Conduct{})
 }
 
 func (w *window) replay(ctx context.Context, killLeader bool) (peak int64, err error) {

@@ -77,7 +77,7 @@ func Rolling(ctx context.Context, setup Setup, size Load, rounds int) (check.Ver
 
 func (n *nemesis) roll(ctx context.Context, f fault) error {
 	n.fleet.drain(n.fleet.of(f.service)[0])
-	return n.fleet.grow(ctx, leastMembers, n.conduct)
+	return n.fleet.grow(ctx, n.conduct)
 }
 
 // run spreads faults and replays evenly over a load.
@@ -89,7 +89,7 @@ type run struct {
 }
 
 func (r run) on(ctx context.Context, n *nemesis) (check.Verdict, error) {
-	if err := n.fleet.grow(ctx, leastMembers, n.conduct); err != nil {
+	if err := n.fleet.grow(ctx, n.conduct); err != nil {
 		return check.Verdict{}, err
 	}
 	l := n.newLoad(r.Seed, 0)
@@ -140,6 +140,9 @@ func (r run) feed(ctx context.Context, l *load, inflict func(i int)) error {
 			}
 		}
 		for ; faults < reached(len(r.faults), command); faults++ {
+			if err := l.await(ctx, "the services are at work", func() bool { return faults > 0 || 2*l.entered() >= steps }); err != nil {
+				return err
+			}
 			inflict(faults)
 		}
 		if steps += l.plan.Steps(command); command%stride == 0 {

@@ -1,10 +1,12 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -95,17 +97,42 @@ func (e *Evidence) addRecord(fetched *kgo.Record) error {
 	return nil
 }
 
+// ranLate is the state of a command that was not run until it was sent a second time.
+const ranLate = "run only when it was sent again"
+
 // ReadResults returns the final state of each control command that has one.
 func ReadResults(ctx context.Context, brokers []string, plan Plan) (map[string]string, error) {
-	states := make(map[string]string)
-	return states, read(ctx, brokers, []string{plan.Results()}, func(record *kgo.Record) error {
-		var result struct{ ID, State string }
-		err := json.Unmarshal(record.Value, &result)
-		if result.State != "running" {
-			states[result.ID] = result.State
-		}
-		return err
+	type control struct {
+		ID, State, Position string
+		Repeat              bool
+	}
+	each := func(topic string, visit func(*kgo.Record, control)) error {
+		return read(ctx, brokers, []string{topic}, func(record *kgo.Record) error {
+			var c control
+			err := json.Unmarshal(record.Value, &c)
+			visit(record, c)
+			return err
+		})
+	}
+	var results []control
+	if err := each(plan.Results(), func(_ *kgo.Record, result control) { results = append(results, result) }); err != nil {
+		return nil, err
+	}
+	firstSent := make(map[string]string)
+	err := each(plan.Control(), func(record *kgo.Record, command control) {
+		firstSent[command.ID] = cmp.Or(firstSent[command.ID], fmt.Sprintf("%s:%d:%d:", record.Topic, record.Partition, record.Offset))
 	})
+	states := make(map[string]string)
+	for _, result := range results {
+		switch {
+		case result.State == "running" || states[result.ID] == ranLate:
+		case result.Repeat || strings.HasPrefix(result.Position, firstSent[result.ID]):
+			states[result.ID] = result.State
+		default:
+			states[result.ID] = ranLate
+		}
+	}
+	return states, err
 }
 
 func header(record *kgo.Record, key string) string {
