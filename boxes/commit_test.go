@@ -162,3 +162,19 @@ func TestAPostAfterTheHandlerHasReturnedIsRefused(t *testing.T) {
 	unit.End()
 	assert.ErrorContains(t, unit.Post(post("", "")), "has returned")
 }
+
+func TestACommitThatIgnoresItsDeadlineCountsAsHung(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, memory.New())
+		var hung []int
+		p.faults.Set(faults.On(func(call faults.Call) error {
+			for _, wait := range []time.Duration{59 * time.Second, 2 * time.Second} {
+				time.Sleep(wait)
+				hung = append(hung, p.Hung())
+			}
+			return call.Do()
+		}, "Commit"))
+		p.commit(arrival("m", 1))
+		assert.Equal(t, []int{0, 1, 0}, append(hung, p.Hung()))
+	})
+}

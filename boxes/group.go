@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/reprise/reprise/internal/pace"
@@ -34,6 +35,8 @@ type group[In any, Key comparable, Out any] struct {
 	waiting  []*member[In, Out]
 	inFlight int
 	flushers sync.WaitGroup
+	// hung counts the flushes that are ignoring their deadline.
+	hung atomic.Int64
 }
 
 type member[In, Out any] struct {
@@ -86,8 +89,11 @@ func (g *group[In, Key, Out]) drain() {
 			return
 		}
 		ctx, cancel := context.WithTimeout(g.life, callTimeout)
+		watchdog := time.AfterFunc(2*callTimeout, func() { g.hung.Add(1) })
 		results, err := g.flush(ctx, items)
-		cancel()
+		if cancel(); !watchdog.Stop() {
+			g.hung.Add(-1)
+		}
 		for _, m := range members {
 			if m.err = err; err == nil {
 				m.results, results = results[:len(m.items)], results[len(m.items):]

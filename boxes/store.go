@@ -121,6 +121,9 @@ func (s *Store) Service() string { return s.options.Service }
 // Transient reports whether a handler's error came from this store, through no fault of the message.
 func (s *Store) Transient(err error) bool { return s.driver.Transient(err) }
 
+// Hung counts the group commits that are ignoring their deadline, as one with a staged write can.
+func (s *Store) Hung() int { return int(s.commits.hung.Load()) }
+
 // Expire deletes what has outlived its retention, where the store does not do so itself.
 func (s *Store) Expire(ctx context.Context) error {
 	expirer, ok := s.driver.(Expirer)

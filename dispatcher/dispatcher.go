@@ -53,8 +53,8 @@ func New(store *boxes.Store, parts ...Part) *Dispatcher {
 // Topics lists the topics that have handlers.
 func (d *Dispatcher) Topics() []string { return slices.Sorted(maps.Keys(d.routes)) }
 
-// Hung counts the handlers that are still running well after their time limit.
-func (d *Dispatcher) Hung() int { return int(d.hung.Load()) }
+// Hung counts the handlers that are still running well after their time limit, and the commits that their staged writes block.
+func (d *Dispatcher) Hung() int { return int(d.hung.Load()) + d.store.Hung() }
 
 // Tasks returns one task for each of the message's handlers, or an error if the
 // message can only be dead-lettered.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/reprise/reprise/internal/tracing"
@@ -44,10 +43,7 @@ type settings struct {
 // resolve applies the global options and then the handler's own. A handler that asks
 // for an inbox has one, whatever the global scope, unless it also opts out itself.
 func resolve(kind message.Kind, global, own []Option) settings {
-	s := settings{
-		maxAttempts: DefaultMaxAttempts, timeLimit: DefaultTimeLimit,
-		logger: slog.Default(), tracer: otel.Tracer(tracing.Scope),
-	}
+	s := settings{maxAttempts: DefaultMaxAttempts, timeLimit: DefaultTimeLimit, logger: slog.Default()}
 	for _, option := range global {
 		option(&s)
 	}

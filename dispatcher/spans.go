@@ -1,13 +1,16 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/reprise/reprise/internal/text"
 	"github.com/reprise/reprise/internal/tracing"
@@ -26,12 +29,18 @@ const (
 	attributeReplay    = "reprise.replay.id"
 )
 
-var asConsumer = trace.WithSpanKind(trace.SpanKindConsumer)
+var (
+	globalTracer = otel.Tracer(tracing.Scope)
+	asConsumer   = trace.WithSpanKind(trace.SpanKindConsumer)
+)
 
 // startSpan dates the span back to before the claim. A try that only finds the message busy has none.
 func (t *Task) startSpan(ctx context.Context, began time.Time) (context.Context, trace.Span) {
-	msg := t.msg
-	ctx, span := t.handler.settings.tracer.Start(tracing.Extract(ctx, msg.Headers), "process "+msg.Topic, asConsumer, trace.WithTimestamp(began))
+	msg, tracer := t.msg, t.handler.settings.tracer
+	if ctx = tracing.Extract(ctx, msg.Headers); tracer == nil && !tracing.On() {
+		return ctx, noop.Span{} // posts still carry the incoming trace on
+	}
+	ctx, span := cmp.Or(tracer, globalTracer).Start(ctx, "process "+msg.Topic, asConsumer, trace.WithTimestamp(began))
 	if !span.IsRecording() {
 		return ctx, span
 	}

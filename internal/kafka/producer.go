@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -22,6 +24,13 @@ import (
 // MaxRecordBytes is the largest record that a [Producer] will try to send.
 const MaxRecordBytes = 16 << 20
 
+// A quiet producer sends at once. With more than hurriedSends under way, single records linger, so
+// that the hundreds that one group commit frees reach the broker in a few requests.
+const (
+	hurriedSends = 4
+	linger       = 5 * time.Millisecond
+)
+
 // refusals are the errors that no retry of the same record can get past.
 var refusals = []error{
 	kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTopicException, kerr.InvalidTimestamp,
@@ -35,6 +44,7 @@ type Producer struct {
 	// Only that tells the record at fault from its neighbours.
 	solo      *kgo.Client
 	soloTurns sync.Map
+	underWay  atomic.Int64
 	catalog   catalog
 	end       context.CancelFunc
 }
@@ -47,7 +57,7 @@ func (c Cluster) Connect(ctx context.Context) (*Producer, error) {
 	options := []kgo.Opt{
 		kgo.WithContext(p.catalog.life),
 		c.Partitioner.option(),
-		kgo.ProducerLinger(0),
+		kgo.ProducerLinger(linger),
 		// Callers bound what they hold. A bound here would let one stuck topic block the rest.
 		kgo.MaxBufferedRecords(1 << 30),
 	}
@@ -149,13 +159,12 @@ func (p *Producer) ready(ctx context.Context, topic string) error {
 }
 
 func (p *Producer) produce(ctx context.Context, client *kgo.Client, records []message.Record) []error {
-	type answer struct {
-		index int
-		err   error
-	}
 	answers := make(chan answer, len(records))
-	for i, record := range records {
-		client.Produce(ctx, outgoing(record), func(_ *kgo.Record, err error) { answers <- answer{i, err} })
+	defer p.underWay.Add(-1)
+	if p.underWay.Add(1) <= hurriedSends || len(records) > 1 {
+		go hurry(ctx, client, records, answers)
+	} else {
+		client.Produce(ctx, outgoing(records[0]), func(_ *kgo.Record, err error) { answers <- answer{0, err} })
 	}
 	results := slices.Repeat([]error{context.Canceled}, len(records))
 	for range records {
@@ -171,6 +180,23 @@ func (p *Producer) produce(ctx context.Context, client *kgo.Client, records []me
 		client.PurgeTopicsFromProducing(records[0].Topic)
 	}
 	return results
+}
+
+type answer struct {
+	index int
+	err   error
+}
+
+// hurry produces without the linger. It returns when the client has answered, or is closed.
+func hurry(ctx context.Context, client *kgo.Client, records []message.Record, answers chan<- answer) {
+	batch, indexes := make([]*kgo.Record, len(records)), make(map[*kgo.Record]int, len(records))
+	for i, record := range records {
+		batch[i] = outgoing(record)
+		indexes[batch[i]] = i
+	}
+	for _, result := range client.ProduceSync(ctx, batch...) {
+		answers <- answer{indexes[result.Record], result.Err}
+	}
 }
 
 func (p *Producer) produceSolo(ctx context.Context, record message.Record) error {
