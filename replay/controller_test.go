@@ -80,7 +80,7 @@ func TestACommandWithoutAnIDRunsOnceForEachRecord(t *testing.T) {
 	s.worker.Stop()
 	s.Command(command)
 	s.Start("shop")
-	s.FinalResults(2)
+	s.Consume(s.out.Name(), 3)
 	s.replay(s.everything("last", 0))
 	assert.Len(t, s.ReadAll(s.out.Name()), 4, "the deposit, the two records, and the last")
 }

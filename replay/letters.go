@@ -20,7 +20,7 @@ import (
 // maxLetterBytes bounds the dead letters that are held while their service is asked about them.
 const maxLetterBytes = 8 << 20
 
-// ErrEnough, returned by a visitor, ends a listing with no error.
+// ErrEnough is what a visitor returns to end a listing with no error.
 var ErrEnough = errors.New("enough")
 
 // LetterState says whether a dead letter still needs someone.

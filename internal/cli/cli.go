@@ -51,7 +51,7 @@ type exit struct {
 func (e exit) Error() string { return fmt.Sprint(e.cause) }
 func (e exit) Unwrap() error { return e.cause }
 
-func usage(format string, values ...any) error { return exit{exitUsage, fmt.Errorf(format, values...)} }
+func usage(problem string) error { return exit{exitUsage, errors.New(problem)} }
 
 func incompleteIf(incomplete bool) error {
 	if incomplete {

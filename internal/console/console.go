@@ -51,9 +51,10 @@ func (c *Console) Serve(ctx context.Context, listener net.Listener) error {
 		Handler: c.guard(routes), ReadHeaderTimeout: ioTimeout, IdleTimeout: time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				connections.Add(1)
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				connections.Done()
 			}
 		},
