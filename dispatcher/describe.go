@@ -15,6 +15,8 @@ type Pipeline struct {
 	// Type is "" for a handler that takes every type without one of its own.
 	Type string
 	Kind message.Kind
+	// HasInbox is false for a handler that has opted out, or is out of scope.
+	HasInbox bool
 	// Steps are in the order that a message meets them.
 	Steps []string
 }
@@ -28,7 +30,7 @@ func (p Pipeline) String() string {
 func (d *Dispatcher) Describe() []Pipeline {
 	pipelines := make([]Pipeline, len(d.handlers))
 	for i, h := range d.handlers {
-		pipelines[i] = Pipeline{Handler: h.name, Topic: h.topic, Type: h.typeName, Kind: h.kind, Steps: h.steps()}
+		pipelines[i] = Pipeline{Handler: h.name, Topic: h.topic, Type: h.typeName, Kind: h.kind, HasInbox: !h.settings.noInbox, Steps: h.steps()}
 	}
 	return pipelines
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/console"
+	"github.com/reprise/reprise/internal/loopback"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -32,7 +33,7 @@ func (c ConsoleSettings) check(p problems) {
 	}
 	p.require("CONSOLE_HOSTS", !strings.ContainsAny(strings.Join(c.Hosts, ""), ":/* "), "takes host names with no scheme, port or wildcard, and commas between several")
 	// A name means that a proxy brings others to it, even on loopback.
-	private := console.IsLoopback(host) && len(c.Hosts) == 0
+	private := loopback.Is(host) && len(c.Hosts) == 0
 	p.require("CONSOLE_TOKEN", c.Token != "" || private, "is required, since the console can be reached from other machines")
 	p.require("CONSOLE_TOKEN", c.Token == "" || consoleToken.MatchString(c.Token), "must be at least 16 ASCII characters, with no space")
 }

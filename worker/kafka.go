@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/reprise/reprise/internal/kafka"
+	"github.com/reprise/reprise/internal/loopback"
 )
 
 // KafkaSettings is how to reach Kafka.
@@ -85,7 +86,7 @@ func (k KafkaSettings) checkSecurity(p problems) {
 	k.TLS.check(p)
 	k.SASL.check(p)
 	p.require("KAFKA_TLS", k.encrypts() || k.SASL.Mechanism != MSKIAM, "is false, but MSK IAM works only over TLS")
-	remote := slices.ContainsFunc(k.Brokers, func(broker string) bool { return !kafka.IsLoopback(broker) })
+	remote := slices.ContainsFunc(k.Brokers, func(broker string) bool { return !loopback.Is(broker) })
 	p.require("KAFKA_TLS", !remote || !k.exposesUnasked(),
 		fmt.Sprintf("is not set, so %s would send its credential over the network in clear: set it to true, or to false to accept that", k.SASL.Mechanism))
 }
@@ -109,5 +110,5 @@ func (t TLSSettings) check(p problems) {
 // isPrivateURL reports whether what is sent to an HTTP URL is safe from the network.
 func isPrivateURL(text string) bool {
 	u, err := url.Parse(text)
-	return err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http" && kafka.IsLoopback(u.Host))
+	return err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http" && loopback.Is(u.Host))
 }

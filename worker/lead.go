@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/reprise/reprise/boxes"
@@ -32,7 +31,7 @@ func (w *Worker) profile() replay.Profile {
 	profile := replay.Profile{Topics: w.dispatcher.Topics(), DeadLetterTopic: w.settings.DeadLetters(), RetentionSeconds: w.settings.Retention.Seconds()}
 	ownIDs := w.settings.IDHeader != "" || w.settings.IDField != ""
 	for _, pipeline := range w.dispatcher.Describe() {
-		if (ownIDs || !strings.HasPrefix(pipeline.Steps[0], "inbox(")) && !slices.Contains(profile.Untraced, pipeline.Topic) {
+		if (ownIDs || !pipeline.HasInbox) && !slices.Contains(profile.Untraced, pipeline.Topic) {
 			profile.Untraced = append(profile.Untraced, pipeline.Topic)
 		}
 	}

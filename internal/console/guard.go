@@ -8,23 +8,19 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/reprise/reprise/internal/loopback"
 )
 
 // policy lets the page load its own files and call its own API, and lets no string become markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
-// IsLoopback reports whether a host's name or address can only mean this machine.
-func IsLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
-}
-
 // knows refuses a name that someone else's DNS could point here, which would make their page ours.
 func (c *Console) knows(hostHeader string) bool {
 	host := (&url.URL{Host: hostHeader}).Hostname()
 	_, notAddress := netip.ParseAddr(host)
-	return IsLoopback(host) || c.Token != "" && notAddress == nil ||
+	return loopback.Is(host) || c.Token != "" && notAddress == nil ||
 		slices.ContainsFunc(c.Hosts, func(known string) bool { return strings.EqualFold(known, host) })
 }
 

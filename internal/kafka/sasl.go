@@ -3,13 +3,13 @@ package kafka
 import (
 	"context"
 	"errors"
-	"net"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/reprise/reprise/internal/loopback"
 )
 
 // Plain is SASL PLAIN, which shows the broker the password.
@@ -54,17 +54,8 @@ type LoopbackOnly struct{ sasl.Mechanism }
 
 // Authenticate fails with [ErrExposed] for any other broker.
 func (l LoopbackOnly) Authenticate(ctx context.Context, address string) (sasl.Session, []byte, error) {
-	if !IsLoopback(address) {
+	if !loopback.Is(address) {
 		return nil, nil, ErrExposed
 	}
 	return l.Mechanism.Authenticate(ctx, address)
-}
-
-// IsLoopback reports whether a host, with a port or without, is this machine by its name alone.
-func IsLoopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = strings.Trim(address, "[]")
-	}
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }

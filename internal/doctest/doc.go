@@ -1,0 +1,2 @@
+// Package doctest holds the docs against the code: examples compile, links lead somewhere, and named tests exist.
+package doctest
