@@ -82,7 +82,7 @@ func TestTheCheckerCatchesHandlersWithoutAnInbox(t *testing.T) {
 	assert.Subset(t, verdict.Broken(), []check.Rule{check.OneOutcome, check.OnePostSet, check.RerunAnnounced})
 }
 
-func TestARollingRestartRerunsAndResendsNothing(t *testing.T) {
+func TestARollingRestartRerunsAndReplaysNothing(t *testing.T) {
 	t.Parallel()
 	verdict, err := Rolling(t.Context(), onShared(t, testenv.Postgres), Load{Seed: 1, Commands: 1400, Rate: 200}, 1)
 	require.NoError(t, err)
