@@ -3,6 +3,7 @@ package boxes
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/reprise/reprise/message"
 )
@@ -62,6 +63,35 @@ func (s *Store) Claim(ctx context.Context, arrival Arrival) (*Claim, *Entry, err
 			return claim, nil, err
 		}
 	}
+}
+
+// ClaimNew claims, in one call, those of up to [MaxBatch] arrivals that have no entry yet.
+// It gives nil for the others, which need [Store.Claim].
+func (s *Store) ClaimNew(ctx context.Context, arrivals []Arrival) ([]*Claim, error) {
+	term, err := s.Lease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	claims := make([]*Claim, len(arrivals))
+	var rows []InboxRow
+	var asked []int
+	for i, arrival := range arrivals {
+		mine := arrival.entry("", "")
+		if mine.Owner = term.Owner; !slices.ContainsFunc(rows, func(row InboxRow) bool { return row.Key == mine.key }) {
+			rows, asked = append(rows, *s.stamp(&mine)), append(asked, i)
+			claims[i] = &Claim{store: s, entry: mine}
+		}
+	}
+	found, err := persist(s.life, s, "claiming", s.claims, rows...)
+	if err != nil {
+		return nil, err
+	}
+	for i, row := range found {
+		if row != nil && row.Token != rows[i].Token {
+			claims[asked[i]] = nil
+		}
+	}
+	return claims, nil
 }
 
 // createEntry returns nil if the entry is now stored, and otherwise the one that was there.

@@ -26,6 +26,7 @@ func (d *delivery) bury(task *dispatcher.Task, letter *message.DeadLetter, outco
 
 // deadLetter reports false if the partition stopped before the letter was safe.
 func (d *delivery) deadLetter(draft *message.DeadLetter, outcome dispatcher.Outcome) bool {
+	d.lane.unreserve()
 	c := d.consumer
 	letter := *draft
 	letter.Service, letter.Handler, letter.Attempts = c.Store.Service(), outcome.Handler, outcome.Attempts

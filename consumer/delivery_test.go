@@ -250,3 +250,40 @@ func TestATopicThatIsMadeAgainIsReadFromItsStart(t *testing.T) {
 	r.send("again/0")
 	assert.Equal(t, "again/0", bodies(r.Consume(r.out.Name(), 6))[5])
 }
+
+func TestAHotKeyIsClaimedAheadAndReleasedWhenItStops(t *testing.T) {
+	r := newRelay(t, 1)
+	ids := series(1, 200)
+	r.send(ids...)
+	var claims atomic.Int64
+	r.store.Set(faults.On(func(call faults.Call) error { claims.Add(1); return call.Do() }, "Claim"))
+	before, release := blockOn(ids[150])
+	w := r.start(before)
+	r.awaitRun(ids[150])
+	assert.Less(t, claims.Load(), int64(75))
+
+	go w.Stop()
+	r.Await("the worker is stopping", func() bool { return !w.Leading() })
+	release()
+	w.Stop()
+	r.start(nil)
+	assert.Equal(t, ids, bodies(r.Consume(r.out.Name(), len(ids))))
+	for _, id := range ids {
+		require.Equal(t, []int{1}, r.attempts(id), id)
+	}
+}
+
+// Two keys carry the same messages in opposite orders, so each lane claims ahead what the other will wait for.
+func TestLanesThatHoldEachOthersMessagesDoNotWaitForEver(t *testing.T) {
+	r := newRelay(t, 1)
+	ids := series(1, 200)
+	var records []*kgo.Record
+	for i, id := range ids {
+		opposite := ids[len(ids)-1-i]
+		records = append(records, workertest.Record(r.in.Name(), id, "a", id), workertest.Record(r.in.Name(), opposite, "b", opposite))
+	}
+	r.Produce(records...)
+	r.start(func(context.Context, request) error { time.Sleep(time.Millisecond); return nil })
+	r.awaitCommitted(len(records))
+	assert.ElementsMatch(t, ids, bodies(r.ReadAll(r.out.Name())))
+}

@@ -21,17 +21,13 @@ type turn struct {
 // handle takes the record to an outcome with each of its handlers. It reports false if the partition stopped first.
 func (d *delivery) handle() bool {
 	c := d.consumer
-	msg, letter, err := d.read()
-	var tasks []*dispatcher.Task
-	if err == nil {
-		tasks, err = c.Dispatcher.Tasks(&msg)
+	if d.plan == nil {
+		d.plan = c.read(d.held)
+		d.reserveAhead()
 	}
-	if err != nil {
-		return d.deadLetter(letter, dispatcher.Outcome{Err: err})
-	}
-	// A redrive is for the handler that failed. The event's others have had their outcome.
-	if i := slices.IndexFunc(tasks, func(task *dispatcher.Task) bool { return task.Handler() == letter.Handler }); i >= 0 {
-		tasks = tasks[i : i+1]
+	msg, letter, tasks := &d.plan.msg, &d.plan.letter, d.plan.tasks
+	if d.plan.err != nil {
+		return d.deadLetter(letter, dispatcher.Outcome{Err: d.plan.err})
 	}
 
 	turns := make([]turn, len(tasks))
@@ -55,7 +51,8 @@ func (d *delivery) handle() bool {
 				return false
 			}
 		case outcome.Err != nil:
-			next.due = time.Now().Add(d.delay(next, &msg, outcome))
+			d.lane.unreserve()
+			next.due = time.Now().Add(d.delay(next, msg, outcome))
 			continue
 		}
 		turns = turns[1:]
@@ -92,19 +89,4 @@ func (d *delivery) delay(t *turn, msg *message.Message, outcome dispatcher.Outco
 	delay := cmp.Or(outcome.After, t.failed.Next())
 	log.Warn("a handler failed, and will be retried", "attempts", outcome.Attempts, "in", delay)
 	return delay
-}
-
-// read gives the record's message, and the start of its dead letter should it need one.
-func (d *delivery) read() (message.Message, *message.DeadLetter, error) {
-	c := d.consumer
-	letter := &message.DeadLetter{Original: d.record, Partition: d.position.Partition, Offset: d.position.Offset}
-	if d.topic == c.redriveTopic {
-		if redrive, ok := message.ReadDeadLetter(d.record); ok {
-			letter = &redrive
-		}
-	}
-	msg, err := c.Reader.Read(letter.Original, d.position)
-	msg.ID = cmp.Or(letter.ID, msg.ID) // a derived id would differ on the redrive topic
-	letter.ID = msg.ID
-	return msg, letter, err
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/reprise/reprise/dispatcher"
 	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/message"
 )
@@ -41,8 +43,14 @@ type lane struct {
 	running    bool
 	unfinished int
 
-	// lastSend is closed when the latest record's posts have been sent. Only the running goroutine uses it.
+	// Only the running goroutine uses the rest.
+
+	// lastSend is closed when the latest record's posts have been sent.
 	lastSend chan struct{}
+	// brisk is set if the latest record was handled quickly.
+	brisk bool
+	// reserved are the tasks that were claimed ahead of their turn.
+	reserved []*dispatcher.Task
 }
 
 // held is a record between its fetch and its finish.
@@ -51,6 +59,8 @@ type held struct {
 	record   message.Record
 	position message.Position
 	size     int
+	// plan is nil until the record has been read.
+	plan *plan
 }
 
 func (c *Consumer) partition(ctx context.Context, id partitionID) *partition {
@@ -117,7 +127,12 @@ func (p *partition) runLane(l *lane) {
 		// Stopping is for good, so no later record can start once one has been left.
 		d := delivery{partition: p, lane: l, held: h}
 		d.parts.Store(1)
-		d.done(p.mayStart.Err() == nil && d.handle())
+		began := time.Now()
+		finished := p.mayStart.Err() == nil && d.handle()
+		if l.brisk = time.Since(began) < briskHandling; !finished {
+			l.unreserve()
+		}
+		d.done(finished)
 	}
 }
 

@@ -29,6 +29,8 @@ type Task struct {
 	// claim and lastRun outlive a try that ends in Dead.
 	claim   *boxes.Claim
 	lastRun boxes.Run
+	// reserved is set while claim is held ahead of the first try.
+	reserved bool
 	// setback is for an HTTP route to remember this message by.
 	setback setback
 }
@@ -58,13 +60,19 @@ func (t *Task) Try(ctx, mayStart context.Context) Outcome {
 
 // acquire sets t.claim, or returns the entry that makes the message a duplicate.
 func (t *Task) acquire(ctx context.Context) (seen *boxes.Entry, err error) {
-	arrival := boxes.Arrival{Handler: t.handler.name, Message: t.msg, EveryCopy: t.handler.settings.recordOnly}
-	if !t.handler.settings.noInbox {
-		t.claim, seen, err = t.dispatcher.store.Claim(ctx, arrival)
-	} else if t.claim == nil {
-		t.claim = t.dispatcher.store.Unrecorded(arrival)
+	switch {
+	case t.reserved:
+		t.reserved = false
+	case !t.handler.settings.noInbox:
+		t.claim, seen, err = t.dispatcher.store.Claim(ctx, t.arrival())
+	case t.claim == nil:
+		t.claim = t.dispatcher.store.Unrecorded(t.arrival())
 	}
 	return seen, err
+}
+
+func (t *Task) arrival() boxes.Arrival {
+	return boxes.Arrival{Handler: t.handler.name, Message: t.msg, EveryCopy: t.handler.settings.recordOnly}
 }
 
 func (t *Task) attempt(ctx, mayStart context.Context) Outcome {

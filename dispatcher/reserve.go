@@ -1,0 +1,43 @@
+package dispatcher
+
+import (
+	"context"
+	"sync"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// Reserve claims, in one call to the store, the new messages among tasks that have yet to be tried.
+// It returns the tasks that now hold a claim. Each must be tried, or given to [Unreserve].
+func (d *Dispatcher) Reserve(ctx context.Context, tasks []*Task) (reserved []*Task) {
+	var asking []*Task
+	var arrivals []boxes.Arrival
+	for _, task := range tasks {
+		if !task.handler.settings.noInbox && len(asking) < boxes.MaxBatch {
+			asking, arrivals = append(asking, task), append(arrivals, task.arrival())
+		}
+	}
+	if asking == nil {
+		return nil
+	}
+	claims, _ := d.store.ClaimNew(ctx, arrivals) // each try meets the error for itself
+	for i, claim := range claims {
+		if claim != nil {
+			asking[i].claim, asking[i].reserved = claim, true
+			reserved = append(reserved, asking[i])
+		}
+	}
+	return reserved
+}
+
+// Unreserve releases the claims of those tasks that have still not been tried.
+func Unreserve(tasks []*Task) {
+	var releasing sync.WaitGroup
+	for _, task := range tasks {
+		if task.reserved {
+			task.reserved = false
+			releasing.Go(func() { _ = task.Abandon() }) // it fails only with the store closed, and then the lease frees the claim
+		}
+	}
+	releasing.Wait()
+}
