@@ -42,7 +42,9 @@ func (c *Consumer) revoke(running context.Context, client *kgo.Client, revoked m
 	waiting, cancel := context.WithTimeout(c.working, revokeWait)
 	defer cancel()
 	for _, p := range given {
-		pace.Await(waiting, &p.lanes)
+		if !pace.Await(waiting, &p.lanes) {
+			c.Logger.Warn("a partition moves on with work unfinished; its posts may be delivered twice", "topic", p.topic, "partition", p.number)
+		}
 	}
 	committing, cancel := context.WithTimeout(context.WithoutCancel(running), revokeWait)
 	defer cancel()

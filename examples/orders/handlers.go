@@ -34,7 +34,7 @@ func place(ctx context.Context, req *dispatcher.Request[PlaceOrder]) error {
 	return req.Post(payments.New(req.Body.OrderID, TakePayment(req.Body)))
 }
 
-// charge only writes, so it stages its write, which then shares a commit with other messages'.
+// charge only writes, so its write can share a commit with other messages'.
 // A real payment gateway would be called first, with the same idempotency key.
 func charge(_ context.Context, req *dispatcher.Request[TakePayment]) error {
 	payment := req.Body
@@ -53,8 +53,5 @@ func ship(_ context.Context, req *dispatcher.Request[ShipOrder]) error {
 }
 
 func insert(call *dispatcher.Call, collection string, document bson.M) error {
-	return mongo.Stage(call, func(ctx context.Context, db *mongodb.Database) error {
-		_, err := db.Collection(collection).InsertOne(ctx, document)
-		return err
-	})
+	return mongo.Write(call, collection, mongodb.NewInsertOneModel().SetDocument(document))
 }

@@ -70,17 +70,22 @@ func (d *driver) apply(ctx context.Context, db *mongo.Database, changes []boxes.
 		return err
 	}
 	var posts []boxes.OutboxRow
+	var works []*work
 	for _, change := range changes {
 		posts = append(posts, change.Posts...)
+		if own, ok := change.Work.(*work); ok {
+			works = append(works, own)
+		}
 	}
 	if err := d.insertPosts(ctx, db, posts); err != nil {
 		return err
 	}
-	for _, change := range changes {
-		if own, ok := change.Work.(*work); ok {
-			if err := own.runStaged(ctx, db); err != nil {
-				return err
-			}
+	if err := writeAll(ctx, db, works); err != nil {
+		return err
+	}
+	for _, own := range works {
+		if err := own.runStaged(ctx, db); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -84,6 +84,10 @@ func (d *driver) swapEntries(ctx context.Context, db *mongo.Database, changes []
 // time in the query planner. It looks up each stored (token, _id) among the expected
 // pairs. A miss gives index -1, the null at the end, and the document stays as it is.
 func (s scope) swap(changes []boxes.Change) mongo.WriteModel {
+	if len(changes) == 1 {
+		doc := s.entryDoc(*changes[0].Entry)
+		return mongo.NewReplaceOneModel().SetFilter(bson.M{"_id": doc.ID, "token": changes[0].Expect[:]}).SetReplacement(doc)
+	}
 	ids, expected, replacements := make([][]byte, len(changes)), make([][2][]byte, len(changes)), make([]*entryDoc, len(changes)+1)
 	for i, change := range changes {
 		doc := s.entryDoc(*change.Entry)

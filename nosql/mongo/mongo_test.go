@@ -39,6 +39,9 @@ func harness(open boxes.Opener) boxtest.Harness {
 			"Stage": func(_ context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
 				return mongo.Stage(request, inserting(key))
 			},
+			"Write": func(_ context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
+				return mongo.Write(request, "orders", mongodb.NewInsertOneModel().SetDocument(bson.M{"_id": key}))
+			},
 			"Tx": func(ctx context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {
 				return inTx(ctx, request, inserting(key))
 			},

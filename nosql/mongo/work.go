@@ -73,6 +73,8 @@ func join(request boxes.Joiner, edit func(*driver, *work) error) error {
 
 // work is a handler's own writes.
 type work struct {
+	// writes are by collection.
+	writes map[string][]mongo.WriteModel
 	staged []func(context.Context, *mongo.Database) error
 
 	// The rest is set by Tx.

@@ -42,18 +42,16 @@ func (w Writes) on(storeURL string) func(context.Context, request) error {
 }
 
 func (w Writes) toMongo(ctx context.Context, req request) error {
-	insert := func(ctx context.Context, db *mongodb.Database) error {
-		_, err := db.Collection(ledger).InsertOne(ctx, bson.M{"_id": req.Message.ID, "amount": len(req.Body)})
-		return err
-	}
+	row := bson.M{"_id": req.Message.ID, "amount": len(req.Body)}
 	if w == Staged {
-		return mongo.Stage(req, insert)
+		return mongo.Write(req, ledger, mongodb.NewInsertOneModel().SetDocument(row))
 	}
 	ctx, db, err := mongo.Tx(ctx, req)
 	if err != nil {
 		return err
 	}
-	return insert(ctx, db)
+	_, err = db.Collection(ledger).InsertOne(ctx, row)
+	return err
 }
 
 func (w Writes) toSQL(statement string) func(context.Context, request) error {

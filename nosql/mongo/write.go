@@ -1,0 +1,47 @@
+package mongo
+
+import (
+	"context"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"github.com/reprise/reprise/boxes"
+)
+
+// Write adds writes to a collection to the commit of the handler's outcome. Those of all
+// the messages in a group commit go in one command, which makes Write the fastest way to
+// write. They are applied in order, before any function given to [Stage], and must not be
+// changed after the call. An update that matches nothing is no failure.
+func Write(request boxes.Joiner, collection string, writes ...mongo.WriteModel) error {
+	return join(request, func(_ *driver, w *work) error {
+		if w.writes == nil {
+			w.writes = make(map[string][]mongo.WriteModel)
+		}
+		w.writes[collection] = append(w.writes[collection], writes...)
+		return nil
+	})
+}
+
+func writeAll(ctx context.Context, db *mongo.Database, works []*work) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // in a document's own MarshalBSON
+			err = fmt.Errorf("%w: encoding a write panicked: %v", boxes.ErrRefused, cause)
+		}
+	}()
+	merged := make(map[string][]mongo.WriteModel)
+	for _, w := range works {
+		for collection, writes := range w.writes {
+			merged[collection] = append(merged[collection], writes...)
+		}
+	}
+	for collection, writes := range merged {
+		if len(writes) == 0 {
+			continue
+		}
+		if _, err := db.Collection(collection).BulkWrite(ctx, writes); err != nil {
+			return blame(ctx, err)
+		}
+	}
+	return nil
+}
