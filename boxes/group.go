@@ -34,6 +34,7 @@ type group[In any, Key comparable, Out any] struct {
 	mu       sync.Mutex
 	waiting  []*member[In, Out]
 	inFlight int
+	closed   bool
 	flushers sync.WaitGroup
 	// hung counts the flushes that are ignoring their deadline.
 	hung atomic.Int64
@@ -57,7 +58,7 @@ func newGroup[In any, Key comparable, Out any](
 func (g *group[In, Key, Out]) do(ctx context.Context, items ...In) ([]Out, error) {
 	m := &member[In, Out]{items: items, done: make(chan struct{})}
 	g.mu.Lock()
-	if g.life.Err() != nil {
+	if g.closed {
 		g.mu.Unlock()
 		return nil, ErrClosed
 	}
@@ -88,12 +89,7 @@ func (g *group[In, Key, Out]) drain() {
 		if members == nil {
 			return
 		}
-		ctx, cancel := context.WithTimeout(g.life, callTimeout)
-		watchdog := time.AfterFunc(2*callTimeout, func() { g.hung.Add(1) })
-		results, err := g.flush(ctx, items)
-		if cancel(); !watchdog.Stop() {
-			g.hung.Add(-1)
-		}
+		results, err := g.send(items)
 		for _, m := range members {
 			if m.err = err; err == nil {
 				m.results, results = results[:len(m.items)], results[len(m.items):]
@@ -104,6 +100,20 @@ func (g *group[In, Key, Out]) drain() {
 			_ = pace.Sleep(g.life, g.rest) // once life has ended, flushes fail at once
 		}
 	}
+}
+
+func (g *group[In, Key, Out]) send(items []In) ([]Out, error) {
+	if g.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	ctx, cancel := context.WithTimeout(g.life, callTimeout)
+	defer cancel()
+	watchdog := time.AfterFunc(2*callTimeout, func() { g.hung.Add(1) })
+	results, err := g.flush(ctx, items)
+	if !watchdog.Stop() {
+		g.hung.Add(-1)
+	}
+	return results, err
 }
 
 func (g *group[In, Key, Out]) crowded() bool {
@@ -150,10 +160,11 @@ func (g *group[In, Key, Out]) namesAny(named map[Key]bool, items []In) bool {
 	return false
 }
 
-// join waits for the flushers, once life has ended.
+// join refuses further callers, and waits for the flushers. End life first, or it waits for the store.
 func (g *group[In, Key, Out]) join() {
-	g.mu.Lock()   // a caller that saw life before its end has started its flusher by now
-	g.mu.Unlock() //nolint:staticcheck,gocritic // the empty section is the point
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
 	g.flushers.Wait()
 }
 

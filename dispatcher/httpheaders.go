@@ -54,7 +54,7 @@ func httpHeaders(call *Call) http.Header {
 	header.Set("Reprise-Attempt", strconv.Itoa(call.Attempt))
 	// In lower case on purpose. Under the canonical name net/http takes the request for
 	// repeatable, and may resend it after a dropped connection with the same Reprise-Attempt.
-	header["idempotency-key"] = []string{call.IdempotencyKey()} //nolint:staticcheck // see above
+	header["idempotency-key"] = []string{call.IdempotencyKey()}
 	return header
 }
 
