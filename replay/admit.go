@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -15,7 +16,7 @@ const anonymousLifetime = 24 * time.Hour
 // admission is the store's memory that a command was taken up, and in the end of its result.
 type admission struct {
 	// Command is the record's value. It is dropped once the result is final.
-	Command []byte `json:"command,omitempty"`
+	Command json.RawMessage `json:"command,omitempty"`
 	// Fingerprint tells the same command, sent again, from another under its id.
 	Fingerprint string    `json:"fingerprint"`
 	At          time.Time `json:"at"`

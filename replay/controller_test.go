@@ -3,6 +3,7 @@ package replay_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -154,4 +155,14 @@ func TestTheClientSaysWhenNoWorkerAnswers(t *testing.T) {
 
 	s.Start("shop")
 	assert.Equal(t, "waiting", s.Consume(s.out.Name(), 2)[1].Replay.ID)
+}
+
+func TestACommandOfTheLargestSizeRuns(t *testing.T) {
+	s := openShop(t, 1)
+	head := fmt.Sprintf(`{"type":"replay","service":%q,"message_ids":[%q,"`, s.name, s.ids[0])
+	const tail = `"]}`
+	s.Command(head + strings.Repeat("<", replay.MaxCommandBytes-len(head)-len(tail)) + tail)
+	result := s.FinalResults(1)[0]
+	assert.Equal(t, replay.Done, result.State)
+	assert.Equal(t, 1, result.Resent)
 }

@@ -3,6 +3,7 @@ package sweeper
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/reprise/reprise/boxes"
@@ -17,7 +18,7 @@ func leaders(store *boxes.Store) boxes.Notes[boxes.Token] {
 
 // Lead stands for leader until ctx ends, and calls duty for each term that it wins. The context
 // of duty ends when the worker's lease lapses, which is before another can take over.
-func Lead(ctx context.Context, store *boxes.Store, duty func(context.Context) error) error {
+func Lead(ctx context.Context, store *boxes.Store, duty func(context.Context)) error {
 	for ctx.Err() == nil {
 		beat := store.Beat()
 		term, err := store.Lease(ctx)
@@ -26,7 +27,7 @@ func Lead(ctx context.Context, store *boxes.Store, duty func(context.Context) er
 			won, err = campaign(ctx, store, term.Owner)
 		}
 		if won {
-			err = serve(ctx, term, duty)
+			serve(ctx, term, duty)
 		}
 		if err != nil && ctx.Err() == nil {
 			return err
@@ -56,24 +57,21 @@ func campaign(ctx context.Context, store *boxes.Store, self boxes.Token) (won bo
 	return err == nil, err
 }
 
-func serve(ctx context.Context, term boxes.Term, duty func(context.Context) error) error {
+func serve(ctx context.Context, term boxes.Term, duty func(context.Context)) {
 	select {
 	case <-term.Lapsed: // during the campaign
-		return nil
+		return
 	default:
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	ended := make(chan error, 1)
-	go func() { ended <- duty(ctx) }()
+	var serving sync.WaitGroup
+	serving.Go(func() { duty(ctx) })
 	select {
-	case err := <-ended:
-		return err
+	case <-ctx.Done():
 	case <-term.Lapsed:
-		cancel()
-		<-ended // whatever it returns comes of being cut short
-		return nil
 	}
+	cancel()
+	serving.Wait()
 }
 
 // Leader returns the id of the worker that last took the lead, or zero. It leads if it is alive.

@@ -42,13 +42,12 @@ func stand(t *testing.T, database *memory.Database, service string, leaders *ato
 	}
 	t.Cleanup(c.stop)
 	go func() {
-		assert.NoError(t, sweeper.Lead(ctx, c.store, func(ctx context.Context) error {
+		assert.NoError(t, sweeper.Lead(ctx, c.store, func(ctx context.Context) {
 			assert.EqualValues(t, 1, leaders.Add(1), "two lead at once")
 			c.leading.Store(true)
 			<-ctx.Done()
 			c.leading.Store(false)
 			leaders.Add(-1)
-			return ctx.Err()
 		}))
 	}()
 	synctest.Wait()
