@@ -23,7 +23,7 @@ type admission struct {
 	Result      Result    `json:"result"`
 }
 
-func (c *Controller) admissions() boxes.Notes[admission] {
+func (c *controller) admissions() boxes.Notes[admission] {
 	return boxes.Notes[admission]{Store: c.Store, Kind: "command"}
 }
 
@@ -36,7 +36,7 @@ func (r Result) identity() (name string, expires time.Time) {
 }
 
 // admit takes a command up, unless that was done before.
-func (c *Controller) admit(ctx context.Context, command Command, value []byte, result Result, expired bool) error {
+func (c *controller) admit(ctx context.Context, command Command, value []byte, result Result, expired bool) error {
 	identity, _ := result.identity()
 	running := c.running(identity) // asked first, since a job records its end before it is gone
 	known, err := c.admissions().Get(ctx, identity)
@@ -71,7 +71,7 @@ func (c *Controller) admit(ctx context.Context, command Command, value []byte, r
 }
 
 // conclude publishes a final result, and then remembers it.
-func (c *Controller) conclude(ctx context.Context, admitted boxes.Noted[admission], result Result) error {
+func (c *controller) conclude(ctx context.Context, admitted boxes.Noted[admission], result Result) error {
 	c.answer(ctx, result)
 	identity, expires := result.identity()
 	admitted.Value.Command, admitted.Value.Result = nil, result
@@ -82,7 +82,7 @@ func (c *Controller) conclude(ctx context.Context, admitted boxes.Noted[admissio
 var errCancelled = errors.New("a cancel command ended the replay")
 
 // cancel returns once the job has recorded its end, so that no later leader resumes it.
-func (c *Controller) cancel(ctx context.Context, id string, result Result) Result {
+func (c *controller) cancel(ctx context.Context, id string, result Result) Result {
 	var cancelled []*job
 	c.mu.Lock()
 	for _, j := range c.jobs {

@@ -21,12 +21,12 @@ type call struct {
 	ended    chan struct{}
 }
 
-// NewID returns an id that no command has had.
-func NewID(kind Type) string { return string(kind) + "-" + strings.ToLower(rand.Text()[:12]) }
+// newID returns an id that no command has had.
+func newID(kind Type) string { return string(kind) + "-" + strings.ToLower(rand.Text()[:12]) }
 
 // publish returns a call that must be ended.
 func (c *Client) publish(ctx context.Context, command Command) (*call, error) {
-	command.ID = cmp.Or(command.ID, NewID(command.Type))
+	command.ID = cmp.Or(command.ID, newID(command.Type))
 	value, err := command.Encode()
 	if err == nil {
 		_, err = Parse(value)

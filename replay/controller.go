@@ -47,8 +47,8 @@ type Config struct {
 	Pressed func() bool
 }
 
-// Controller obeys the commands addressed to one service. It serves one term of the leader.
-type Controller struct {
+// controller obeys the commands addressed to one service. It serves one term of the leader.
+type controller struct {
 	Config
 	windows, lookups, queries *semaphore.Weighted
 	working                   sync.WaitGroup
@@ -61,7 +61,7 @@ type Controller struct {
 
 // Serve resumes the jobs that the last leader left, and obeys the control topic until ctx ends.
 func Serve(ctx context.Context, config Config) error {
-	c := &Controller{
+	c := &controller{
 		Config: config, jobs: make(map[string]*job),
 		windows: semaphore.NewWeighted(windowsAtOnce), lookups: semaphore.NewWeighted(lookupsAtOnce),
 		queries: semaphore.NewWeighted(queriesAtOnce),
@@ -78,7 +78,7 @@ func Serve(ctx context.Context, config Config) error {
 }
 
 // obey acts on one record, and reports whether that left anything that must not be done again.
-func (c *Controller) obey(ctx context.Context, value []byte, at message.Position) (acted bool, err error) {
+func (c *controller) obey(ctx context.Context, value []byte, at message.Position) (acted bool, err error) {
 	value = strictjson.WithoutBOM(value)
 	// Read loosely first, so that even a malformed command is answered by its own service alone.
 	var address struct{ Type, Service, ID, Reason string }
@@ -112,7 +112,7 @@ func (c *Controller) obey(ctx context.Context, value []byte, at message.Position
 	}
 }
 
-func (c *Controller) wake(command Command, at message.Position) {
+func (c *controller) wake(command Command, at message.Position) {
 	if time.Since(at.Time) > time.Minute { // a new leader has swept what these were for
 		return
 	}
@@ -126,11 +126,11 @@ func (r Result) ended(state State, cause string) Result {
 }
 
 // answerSoon answers apart from the reading of commands, which must not wait for the broker.
-func (c *Controller) answerSoon(ctx context.Context, result Result) {
+func (c *controller) answerSoon(ctx context.Context, result Result) {
 	c.working.Go(func() { c.answer(ctx, result) })
 }
 
-func (c *Controller) answer(ctx context.Context, result Result) {
+func (c *controller) answer(ctx context.Context, result Result) {
 	if result.State == Refused || result.State == Expired {
 		c.Logger.Warn("a control command was not run", "command", result.ID, "state", result.State, "cause", result.Cause)
 	}
@@ -144,7 +144,7 @@ func (c *Controller) answer(ctx context.Context, result Result) {
 	}
 }
 
-func (c *Controller) publish(ctx context.Context, record message.Record) error {
+func (c *controller) publish(ctx context.Context, record message.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	for backoff := pace.WhileBusy(); ; {

@@ -1,3 +1,2 @@
-// Package replay is the control topic: its commands and results, the leader's
-// [Controller] that obeys them, and the [Client] that operators ask with.
+// Package replay is the control topic: its commands and results, the leader that obeys them ([Serve]), and the [Client] that asks.
 package replay

@@ -19,7 +19,7 @@ const maxSilence = 2 * time.Minute
 // command go in several, one after the other, named ID.1, ID.2 and so on. progress sees the counts
 // so far, under the id of the job that is running. The end of ctx stops the following, and not that job.
 func (c *Client) Replay(ctx context.Context, command Command, progress func(Result)) (Result, error) {
-	command.Type, command.ID = TypeReplay, cmp.Or(command.ID, NewID(TypeReplay))
+	command.Type, command.ID = TypeReplay, cmp.Or(command.ID, newID(TypeReplay))
 	parts, err := command.split()
 	if err != nil {
 		return Result{}, err

@@ -29,7 +29,7 @@ const (
 
 // job is one replay under way. It walks its candidates in id order, so one id says how far it has got.
 type job struct {
-	*Controller
+	*controller
 	identity, id string
 	cancel       context.CancelCauseFunc
 	ended        chan struct{}

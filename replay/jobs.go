@@ -29,7 +29,7 @@ func Jobs(ctx context.Context, store *boxes.Store) ([]Result, error) {
 	return results, err
 }
 
-func (c *Controller) resumeJobs(ctx context.Context) error {
+func (c *controller) resumeJobs(ctx context.Context) error {
 	places, err := checkpoints(c.Store).List(ctx)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (c *Controller) resumeJobs(ctx context.Context) error {
 	return nil
 }
 
-func (c *Controller) startJob(ctx context.Context, admitted boxes.Noted[admission], command Command) (err error) {
+func (c *controller) startJob(ctx context.Context, admitted boxes.Noted[admission], command Command) (err error) {
 	j := &job{command: command, admitted: admitted}
 	j.place.Value.Result = admitted.Value.Result
 	identity, _ := admitted.Value.Result.identity()
@@ -61,16 +61,16 @@ func (c *Controller) startJob(ctx context.Context, admitted boxes.Noted[admissio
 	return nil
 }
 
-func (c *Controller) running(identity string) *job {
+func (c *controller) running(identity string) *job {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.jobs[identity]
 }
 
-func (c *Controller) launch(leading context.Context, j *job) {
+func (c *controller) launch(leading context.Context, j *job) {
 	identity, _ := j.place.Value.Result.identity()
 	ctx, cancel := context.WithCancelCause(leading)
-	j.Controller, j.identity, j.id, j.cancel, j.ended = c, identity, j.place.Value.Result.ID, cancel, make(chan struct{})
+	j.controller, j.identity, j.id, j.cancel, j.ended = c, identity, j.place.Value.Result.ID, cancel, make(chan struct{})
 	j.noteProgress()
 	c.mu.Lock()
 	c.jobs[identity] = j

@@ -27,7 +27,7 @@ type bookmark struct {
 }
 
 // listen reads the control topic from where the last leader stopped, until it must be opened again.
-func (c *Controller) listen(ctx context.Context) error {
+func (c *controller) listen(ctx context.Context) error {
 	notes := boxes.Notes[bookmark]{Store: c.Store, Kind: "bookmark"}
 	mark, err := notes.Get(ctx, c.ControlTopic)
 	if err != nil {
@@ -65,7 +65,7 @@ func (c *Controller) listen(ctx context.Context) error {
 	}
 }
 
-func (c *Controller) obeyAll(ctx context.Context, fetches kgo.Fetches, mark bookmark) (acted bool, err error) {
+func (c *controller) obeyAll(ctx context.Context, fetches kgo.Fetches, mark bookmark) (acted bool, err error) {
 	for fetched := range fetches.RecordsAll() {
 		record, at := kafka.Detach(fetched)
 		did, err := c.obey(ctx, record.Value, at)
@@ -78,7 +78,7 @@ func (c *Controller) obeyAll(ctx context.Context, fetches kgo.Fetches, mark book
 }
 
 // open reads each partition from the bookmark. It waits until the topic exists.
-func (c *Controller) open(ctx context.Context, mark *bookmark) (*kgo.Client, error) {
+func (c *controller) open(ctx context.Context, mark *bookmark) (*kgo.Client, error) {
 	for backoff := pace.WhileBusy(); ; {
 		topic, err := c.describe(ctx)
 		if err != nil {
@@ -106,13 +106,13 @@ func (c *Controller) open(ctx context.Context, mark *bookmark) (*kgo.Client, err
 	}
 }
 
-func (c *Controller) describe(ctx context.Context) (kadm.TopicDetail, error) {
+func (c *controller) describe(ctx context.Context) (kadm.TopicDetail, error) {
 	topics, err := c.Producer.Admin().ListTopicsWithInternal(ctx, c.ControlTopic)
 	return topics[c.ControlTopic], cmp.Or(err, topics.Error())
 }
 
 // reshaped reports whether the topic has gained partitions, or was made again, since it was opened.
-func (c *Controller) reshaped(ctx context.Context, mark bookmark) bool {
+func (c *controller) reshaped(ctx context.Context, mark bookmark) bool {
 	topic, err := c.describe(ctx)
 	return err == nil && (len(topic.Partitions) != c.partitions || topic.ID.String() != mark.TopicID)
 }

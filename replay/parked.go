@@ -20,7 +20,7 @@ type ParkedPage struct {
 	Next boxes.PostID `json:"next,omitzero"`
 }
 
-func (c *Controller) parked(ctx context.Context, after boxes.PostID) (*ParkedPage, error) {
+func (c *controller) parked(ctx context.Context, after boxes.PostID) (*ParkedPage, error) {
 	span := boxes.Always()
 	span.After = after
 	answer, left := &ParkedPage{Posts: []Posting{}}, room(maxAnswerBytes)
@@ -40,7 +40,7 @@ func (c *Controller) parked(ctx context.Context, after boxes.PostID) (*ParkedPag
 	return answer, nil
 }
 
-func (c *Controller) release(ctx context.Context, command Command) (report boxes.Report, err error) {
+func (c *controller) release(ctx context.Context, command Command) (report boxes.Report, err error) {
 	ids, foreign := parsePostIDs(command.MessageIDs)
 	report.LeaveOut(notParked, foreign)
 	for page, err := range c.Store.Read(ctx, boxes.ListOf(ids, boxes.Always())) {

@@ -22,14 +22,14 @@ const (
 )
 
 // announce tells clients whom to expect answers from, so that they need not wait for more.
-func (c *Controller) announce(ctx context.Context) {
+func (c *controller) announce(ctx context.Context) {
 	service := c.Store.Service()
 	for err := ctx.Err(); err == nil; err = pace.Sleep(ctx, announceInterval) {
 		c.answer(ctx, Result{ID: service, Service: service, Type: TypeLeader, State: Running, Profile: &c.Profile})
 	}
 }
 
-func (c *Controller) query(ctx context.Context, command Command, result Result) {
+func (c *controller) query(ctx context.Context, command Command, result Result) {
 	result.Type, result.State = command.Type, Done
 	if err := c.inquire(ctx, command, &result); err != nil {
 		result = result.ended(Failed, err.Error())
@@ -39,7 +39,7 @@ func (c *Controller) query(ctx context.Context, command Command, result Result) 
 	}
 }
 
-func (c *Controller) inquire(ctx context.Context, command Command, result *Result) (err error) {
+func (c *controller) inquire(ctx context.Context, command Command, result *Result) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	if err := c.queries.Acquire(ctx, 1); err != nil {

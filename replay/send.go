@@ -40,7 +40,7 @@ func Send(ctx context.Context, producer *kafka.Producer, sending Sending) (Sent,
 		return sent, err
 	}
 	if sending.Replay {
-		sent.Replay = NewID(TypeReplay)
+		sent.Replay = newID(TypeReplay)
 		record = message.Replay{ID: sent.Replay}.Mark(record)
 	}
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)

@@ -63,7 +63,7 @@ type Posting struct {
 	Refusal string `json:"refusal,omitempty"`
 }
 
-func (c *Controller) sight(ctx context.Context, command Command) ([]Sighting, error) {
+func (c *controller) sight(ctx context.Context, command Command) ([]Sighting, error) {
 	tracking, err := c.Store.Tracking(ctx)
 	indexed := err == nil && tracking.Outbox // without the index, entries still list their posts
 
@@ -98,7 +98,7 @@ func (c *Controller) sight(ctx context.Context, command Command) ([]Sighting, er
 }
 
 // related lists the id itself, if it could be a post's, and then the posts that it caused, up to one too many.
-func (c *Controller) related(ctx context.Context, id ID, entries []boxes.Entry, indexed bool) (ids []boxes.PostID, err error) {
+func (c *controller) related(ctx context.Context, id ID, entries []boxes.Entry, indexed bool) (ids []boxes.PostID, err error) {
 	if indexed {
 		if ids, _, err = c.Store.CausedBy(ctx, string(id)); err != nil {
 			return nil, err
@@ -114,7 +114,7 @@ func (c *Controller) related(ctx context.Context, id ID, entries []boxes.Entry, 
 	return slices.Clone(ids[:min(len(ids), maxSighted+1)]), nil
 }
 
-func (c *Controller) addPosts(ctx context.Context, sightings []Sighting, related [][]boxes.PostID, left *room) error {
+func (c *controller) addPosts(ctx context.Context, sightings []Sighting, related [][]boxes.PostID, left *room) error {
 	askedBy := make(map[boxes.PostID]int)
 	var ids []boxes.PostID
 	for i := range related {
@@ -139,7 +139,7 @@ func (c *Controller) addPosts(ctx context.Context, sightings []Sighting, related
 	return nil
 }
 
-func (c *Controller) handling(entry *boxes.Entry) Handling {
+func (c *controller) handling(entry *boxes.Entry) Handling {
 	topic, _, _ := strings.Cut(entry.Record, ":")
 	return Handling{
 		Service: c.Store.Service(), Handler: entry.Handler, Status: entry.Status.String(), Time: entry.Time(),
@@ -147,7 +147,7 @@ func (c *Controller) handling(entry *boxes.Entry) Handling {
 	}
 }
 
-func (c *Controller) posting(post *boxes.Post) Posting {
+func (c *controller) posting(post *boxes.Post) Posting {
 	posting := Posting{
 		ID: post.ID, Service: c.Store.Service(), Topic: post.Record.Topic, Bytes: post.Record.Size(), Parent: ID(post.Parent),
 		Time: post.ID.Time(), Sent: post.Sent(), Resends: post.Resends, Pending: len(post.Pending), Refusal: text.Clip(post.Refusal, maxDetail),

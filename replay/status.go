@@ -41,7 +41,7 @@ type Status struct {
 	Truncated bool `json:"truncated,omitempty"`
 }
 
-func (c *Controller) status(ctx context.Context) (*Status, error) {
+func (c *controller) status(ctx context.Context) (*Status, error) {
 	var status Status
 	var backlog boxes.Backlog
 	var workers []boxes.Worker
