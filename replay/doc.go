@@ -1,2 +1,3 @@
-// Package replay is the control topic: its commands and results, the leader that obeys them ([Serve]), and the [Client] that asks.
+// Package replay is the control topic: its commands and results, the leader that
+// obeys them ([Serve]), and the [Client] that asks.
 package replay
