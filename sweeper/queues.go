@@ -14,7 +14,8 @@ type limits struct {
 	bytesPerTopic, bytes int
 }
 
-var defaultLimits = limits{postsPerTopic: 2 * boxes.MaxBatch, posts: 50_000, bytesPerTopic: 256 << 10, bytes: 32 << 20}
+// More ids would gain nothing: a post that is not in memory is read again either way, and a refill does that while its topic is sending.
+var defaultLimits = limits{postsPerTopic: 2 * boxes.MaxBatch, posts: 5000, bytesPerTopic: 256 << 10, bytes: 32 << 20}
 
 // maxSendBytes bounds one batch, and what one topic keeps in memory.
 const maxSendBytes = 4 << 20
@@ -32,6 +33,8 @@ type queue struct {
 	entries []entry
 	// bytes counts the posts in memory: those that entries keep, and the batch that is being sent.
 	bytes int
+	// evictedBytes counts the posts that entries do not keep.
+	evictedBytes int
 	// spilledAfter is set while the topic has more due posts than its queue holds. Posts with higher ids stay in
 	// the store, and the queue accepts none of them until a scan has resumed from this id.
 	spilledAfter boxes.PostID
@@ -89,9 +92,11 @@ func (s *queues) add(topic string, entries []entry) (spilled []boxes.PostID, sta
 			continue
 		}
 		at, _ := slices.BinarySearchFunc(q.entries, next.id, func(e entry, id boxes.PostID) int { return e.id.Compare(id) })
-		// Keep no post behind one that was evicted: it would use the memory that the earlier post needs to be sent.
-		if next.post != nil && (at > 0 && q.entries[at-1].post == nil || !s.reserve(q, next.size)) {
-			next.post = nil
+		// Leave room for the evicted posts, which may have to be sent first.
+		if next.post != nil && s.fits(q, q.evictedBytes+next.size) {
+			s.count(q, next.size)
+		} else {
+			next.post, q.evictedBytes = nil, q.evictedBytes+next.size
 		}
 		q.entries, s.held[next.id] = slices.Insert(q.entries, at, next), false
 	}
@@ -107,18 +112,19 @@ func (s *queues) add(topic string, entries []entry) (spilled []boxes.PostID, sta
 	return spilled, start
 }
 
-// reserve counts a post as in memory, if there is room for it.
-func (s *queues) reserve(q *queue, size int) bool {
-	if q.bytes+size > s.limits.bytesPerTopic && (q.bytes+size > maxSendBytes || s.bytes+size > s.limits.bytes) {
-		return false
-	}
-	q.bytes, s.bytes = q.bytes+size, s.bytes+size
-	return true
+// fits reports whether the topic may have that many more bytes in memory.
+func (s *queues) fits(q *queue, bytes int) bool {
+	return q.bytes+bytes <= s.limits.bytesPerTopic || q.bytes+bytes <= maxSendBytes && s.bytes+bytes <= s.limits.bytes
 }
+
+// count adds to the bytes that are in memory.
+func (s *queues) count(q *queue, bytes int) { q.bytes, s.bytes = q.bytes+bytes, s.bytes+bytes }
 
 func (s *queues) forget(q *queue, e entry) {
 	if delete(s.held, e.id); e.post != nil {
-		q.bytes, s.bytes = q.bytes-e.size, s.bytes-e.size
+		s.count(q, -e.size)
+	} else {
+		q.evictedBytes -= e.size
 	}
 }
 
@@ -128,11 +134,12 @@ func (s *queues) take(topic string) (batch []entry, low bool) {
 	defer s.mu.Unlock()
 	q := s.topics[topic]
 	for _, next := range q.entries[:min(len(q.entries), boxes.MaxBatch)] {
-		if next.post == nil && !s.reserve(q, next.size) {
-			if batch != nil {
+		if next.post == nil {
+			if batch != nil && !s.fits(q, next.size) { // a batch has at least one post, whatever its size
 				break
 			}
-			q.bytes, s.bytes = q.bytes+next.size, s.bytes+next.size // a batch has at least one post, whatever its size
+			s.count(q, next.size)
+			q.evictedBytes -= next.size
 		}
 		batch = append(batch, next)
 	}
@@ -158,7 +165,7 @@ func (s *queues) finish(topic string, batch []entry) (recheck []boxes.PostID) {
 			recheck = append(recheck, sent.id)
 		}
 		delete(s.held, sent.id)
-		q.bytes, s.bytes = q.bytes-sent.size, s.bytes-sent.size
+		s.count(q, -sent.size)
 	}
 	return recheck
 }
@@ -175,14 +182,13 @@ func (s *queues) refillPoints() (points []boxes.PostID) {
 	return outbox.Sorted(points)
 }
 
-// reopen lets queues accept their spilled posts again, if they have room and those posts begin in covered. It
+// reopen lets queues accept their spilled posts again, if they are running low and those posts begin in covered. It
 // reports whether it reopened any. The caller must then read all due posts in covered.
 func (s *queues) reopen(covered idRange) (reopened bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for topic, q := range s.topics {
-		hasRoom := s.isLow(q) || len(s.held)+boxes.MaxBatch <= s.limits.posts
-		if !q.spilled() || !hasRoom || q.spilledAfter.Compare(covered.after) < 0 || q.spilledAfter.Compare(covered.last) >= 0 {
+		if !s.isLow(q) || q.spilledAfter.Compare(covered.after) < 0 || q.spilledAfter.Compare(covered.last) >= 0 {
 			continue
 		}
 		if q.spilledAfter, reopened = covered.last, true; covered.last == endOfIDs {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/internal/engine/outbox"
+	"github.com/reprise/reprise/internal/idrange"
 )
 
 // maxListed bounds the ids that one step of a scan holds.
@@ -24,7 +25,7 @@ type scanner struct {
 	timers  timers
 
 	lastPassEnd time.Time
-	// scanned is the highest id that the last pass covered, or zero if refills must wait for the next pass.
+	// scanned is the highest id that a pass has covered since the last error. Refills stop there.
 	scanned boxes.PostID
 	// leftOver is the highest id that the last pass listed and left for the next.
 	leftOver boxes.PostID
@@ -61,6 +62,7 @@ func (s *scanner) pass(ctx context.Context) error {
 			return err
 		}
 		// A topic that is draining must not wait for the end of a long pass.
+		s.scanned = idrange.Later(s.scanned, idrange.Earlier(covered.last, limit))
 		if _, err := s.refill(ctx); err != nil {
 			return err
 		}
@@ -81,7 +83,7 @@ func (s *scanner) forgetAbsent() {
 }
 
 // refill queues the next few hundred spilled posts of each queue that is running low, and reports whether
-// there was such a queue. It stops where the last pass did, for the same reason.
+// there was such a queue. It goes no further than a pass has, for the same reason.
 func (s *scanner) refill(ctx context.Context) (bool, error) {
 	var reached boxes.PostID
 	for _, point := range s.queues.refillPoints() {

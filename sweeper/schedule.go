@@ -15,7 +15,7 @@ func (s *scanner) run(ctx context.Context) {
 		busy, err := s.step(ctx, passDue)
 		if err != nil {
 			s.logFailure(ctx, "sweeping", err)
-			// Some posts may be neither queued nor spilled now, so nothing is refilled before a whole pass.
+			// Some posts may be neither queued nor spilled now, so nothing is refilled before a pass has covered it.
 			s.spills, s.scanned = spillIndex{}, boxes.PostID{}
 			passDue = backoff.Wait(ctx) == nil
 			continue

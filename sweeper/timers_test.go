@@ -3,6 +3,7 @@ package sweeper_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,6 +90,20 @@ func TestManyTimersAreSentInOrderAndAStuckTopicDelaysNoOther(t *testing.T) {
 		assert.Equal(t, spread[:1000], s.after(interval+999*30*time.Millisecond-80*time.Millisecond, "spread"))
 		s.setDown("stuck", false)
 		assert.Equal(t, together, s.after(interval, "stuck"))
+	})
+}
+
+func TestABurstOfTimersThatOutgrowsMemoryIsReadAtMostTwice(t *testing.T) {
+	withSweeper(t, func(t *testing.T, s *fixture) {
+		bodies := numbers(3 * queuedPosts)
+		for i := range bodies {
+			bodies[i] += strings.Repeat(" ", 2<<10)
+		}
+		s.schedule(s.store, "slow", 5*interval, bodies...)
+		s.latency.Store(int64(time.Millisecond))
+		cost := s.measure()
+		require.True(t, slices.Equal(bodies, s.after(5*interval+time.Minute, "slow")), "all are sent, in order")
+		assert.LessOrEqual(t, cost.rows.Load(), int64(2*len(bodies)))
 	})
 }
 
