@@ -87,7 +87,7 @@ func (s *Sender) produceInOrder(ctx context.Context, sends []Send, maxUnavailabl
 // nextBatch takes the leading sends that may be in flight together: one topic, and no two
 // of one key, since the later could be acknowledged after the earlier had failed.
 func nextBatch(sends []Send) []*Send {
-	if len(sends) == 1 {
+	if len(sends) == 1 || len(sends[0].Post.Record.Key) > 0 && sameKey(sends[0].Post, sends[1].Post) {
 		return []*Send{&sends[0]}
 	}
 	var batch []*Send
