@@ -13,13 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/reprise/reprise/internal/kafka"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/strictjson"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
 	"github.com/reprise/reprise/replay/deadletter"
-	"github.com/reprise/reprise/replay/stalled"
 	"github.com/reprise/reprise/replay/tracer"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/reprise/reprise/internal/control/rpc"
 	"github.com/reprise/reprise/internal/retry"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/replay/control"
 	"github.com/reprise/reprise/replay/deadletter"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 const (

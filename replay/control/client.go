@@ -1,8 +1,8 @@
 // Package control is the operator's client, which the command line and the console use too.
 // It reaches services through the control topic, and needs no access to their stores.
 //
-// A [Client] asks for status, and runs, lists and cancels jobs. Pass it to package replay/stalled to find what needs
-// a person, to package replay/tracer to trace a flow, and to package replay/deadletter to work on dead letters.
+// A [Client] asks for status, and runs, lists and cancels jobs. Pass it to package replay/tracer
+// to trace a flow, and to package replay/deadletter to work on dead letters.
 package control
 
 import (

@@ -13,10 +13,10 @@ import (
 	"github.com/reprise/reprise/internal/cmdline"
 	"github.com/reprise/reprise/internal/control/peer"
 	"github.com/reprise/reprise/internal/control/protocol"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/text"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 // notLost explains why a message with no inbox entry is no loss.

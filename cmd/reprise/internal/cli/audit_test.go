@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/dispatcher"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 // lossy is a shop whose messages were deleted while their reader was down.

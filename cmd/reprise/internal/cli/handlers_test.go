@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/dispatcher"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/internal/wire"
 	"github.com/reprise/reprise/replay/deadletter"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 func TestAPausedHandlerIsListedUntilItIsResumed(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/cmd/reprise/internal/cli"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/testenv"
 	"github.com/reprise/reprise/internal/testenv/workertest"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 // beReprise makes the test binary the reprise command, which saves linking another.

@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/internal/wire"
 	"github.com/reprise/reprise/message"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 // letters is a service that has dead-lettered some messages.

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise/reprise/internal/engine/outbox"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/text"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 func (a *app) status() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/reprise/reprise/internal/orderflow"
 	"github.com/reprise/reprise/internal/retry"
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay/control"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 const (

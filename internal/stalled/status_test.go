@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
-	"github.com/reprise/reprise/replay/stalled"
 )
 
 func service(name string, status replay.Status) control.Service {
