@@ -11,6 +11,7 @@ import (
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/internal/dispatch/names"
 	"github.com/reprise/reprise/internal/engine/provision"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/message"
 )
 
@@ -63,7 +64,7 @@ func (h *handler) validate(findings *Findings) {
 	if slices.ContainsFunc(s.formerly, func(name string) bool { return !isName(name) }) {
 		findings.Add(Error, h.subject(), "one of its former names is no handler's name", fmt.Sprintf("give Formerly names of 1 to %d bytes", maxHandlerName))
 	}
-	if err := cmp.Or(h.err, message.CheckTopic(h.topic)); err != nil {
+	if err := cmp.Or(h.err, topicname.Check(h.topic)); err != nil {
 		findings.Add(Error, h.subject(), err.Error(), "correct its declaration")
 	}
 	if s.maxAttempts < 1 || s.timeLimit <= 0 {

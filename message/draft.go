@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/reprise/reprise/internal/topicname"
 )
 
 // Untyped is the CloudEvents type of a draft that has none, since CloudEvents
@@ -53,7 +55,7 @@ func Encode(ctx context.Context, drafts ...Draft) ([]Draft, error) {
 			continue
 		}
 		envelope := Envelope{Topic: d.Topic, Key: d.Key, Type: d.Type, Headers: d.Headers}
-		err := CheckTopic(d.Topic)
+		err := topicname.Check(d.Topic)
 		if err == nil {
 			d.Body, err = d.encode(ctx, &envelope)
 		}
@@ -89,7 +91,7 @@ const ownHeaders, ownHeaderBytes = 9, 160
 // first header. An empty source and a zero time are left out. The record shares no memory with
 // the draft, so callers may reuse their buffers.
 func (d Draft) Record(id, source string, at time.Time) (Record, error) {
-	if err := cmp.Or(d.err, CheckTopic(d.Topic)); err != nil {
+	if err := cmp.Or(d.err, topicname.Check(d.Topic)); err != nil {
 		return Record{}, err
 	}
 	if d.encode != nil {

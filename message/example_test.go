@@ -63,13 +63,8 @@ func ExampleDraft_Record() {
 
 func ExampleHeaders() {
 	headers := message.Headers{message.Header{Key: "tenant", Value: []byte("north")}}.With("Tenant", "south")
-	fmt.Println(headers.Get("tenant"), headers.First("region", "tenant"), len(headers.Without("tenant")))
-	// Output: south south 0
-}
-
-func ExampleCheckTopic() {
-	fmt.Println(message.CheckTopic("new orders"))
-	// Output: "new orders" is not a topic name: use 1 to 249 letters, digits, dots, dashes or underscores
+	fmt.Println(headers.Get("tenant"), len(headers.Without("tenant")))
+	// Output: south 0
 }
 
 // versioned is JSON with its version in a header.

@@ -37,16 +37,6 @@ func (h Headers) Get(key string) string {
 	return ""
 }
 
-// First returns the first non-empty value among keys, tried in the order given.
-func (h Headers) First(keys ...string) string {
-	for _, key := range keys {
-		if value := h.Get(key); value != "" {
-			return value
-		}
-	}
-	return ""
-}
-
 // With returns a copy that has one more header at its end.
 func (h Headers) With(key, value string) Headers {
 	return append(slices.Clip(h), Header{key, []byte(value)})

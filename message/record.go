@@ -1,8 +1,6 @@
 package message
 
 import (
-	"fmt"
-	"regexp"
 	"strconv"
 	"time"
 )
@@ -41,15 +39,4 @@ func (p Position) String() string {
 	}
 	return p.Topic + ":" + strconv.Itoa(int(p.Partition)) + ":" + strconv.FormatInt(p.Offset, 10) +
 		":" + strconv.FormatInt(p.Time.UnixMilli(), 10)
-}
-
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
-
-// CheckTopic returns an error if Kafka would refuse name as a topic.
-func CheckTopic(name string) error {
-	const maxLength = 249
-	if len(name) > maxLength || name == "." || name == ".." || !topicName.MatchString(name) {
-		return fmt.Errorf("%.80q is not a topic name: use 1 to %d letters, digits, dots, dashes or underscores", name, maxLength)
-	}
-	return nil
 }

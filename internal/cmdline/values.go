@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/duration"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -34,7 +34,7 @@ func ParseTime(typed string, now time.Time) (replay.Time, error) {
 func ParseNames(typed string) (names []string, err error) {
 	for name := range strings.SplitSeq(strings.ReplaceAll(typed, ";", ","), ",") {
 		name = strings.TrimSpace(name)
-		if err := message.CheckTopic(name); err != nil {
+		if err := topicname.Check(name); err != nil {
 			return nil, err
 		}
 		names = append(names, name)

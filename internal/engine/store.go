@@ -22,7 +22,7 @@ import (
 	"github.com/reprise/reprise/internal/engine/sender"
 	"github.com/reprise/reprise/internal/engine/state"
 	"github.com/reprise/reprise/internal/engine/storage"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 )
 
 // closeTimeout is what a worker's default grace leaves for closing the store.
@@ -71,7 +71,7 @@ type Store struct {
 
 // Open connects to the store at url, creates what is wholly absent there, and checks its format.
 func Open(ctx context.Context, open boxes.Opener, url string, options Options) (*Store, error) {
-	if err := message.CheckTopic(options.Service); err != nil {
+	if err := topicname.Check(options.Service); err != nil {
 		return nil, fmt.Errorf("a service is named like a topic: %w", err)
 	}
 	driver, err := open(ctx, boxes.Location{URL: url, Service: options.Service})

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/reprise/reprise/internal/engine/inbox"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/internal/wire"
-	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -206,7 +206,7 @@ func (found *survey) addGone(entry *inbox.Entry) {
 	source, at := sourceOf(entry), entry.Time()
 	gone := found.gone[source]
 	if gone == nil {
-		if message.CheckTopic(source) != nil || len(found.gone) == maxSources { // a service is named like a topic
+		if topicname.Check(source) != nil || len(found.gone) == maxSources { // a service is named like a topic
 			return
 		}
 		gone = &goneEntries{first: at, last: at}

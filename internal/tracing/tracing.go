@@ -3,6 +3,7 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -40,7 +41,7 @@ func On() bool { return otel.GetTracerProvider() != placeholder }
 
 // Extract returns ctx with the trace that headers name, if they name one.
 func Extract(ctx context.Context, headers message.Headers) context.Context {
-	if headers.First(parentHeader, "ce_"+parentHeader) == "" { // which saves every untraced message an allocation
+	if headers.Get(parentHeader) == "" && headers.Get("ce_"+parentHeader) == "" { // which saves every untraced message an allocation
 		return ctx
 	}
 	return propagation.TraceContext{}.Extract(ctx, &carrier{headers})
@@ -66,7 +67,7 @@ func Inject(span trace.SpanContext, drafts []message.Draft) []message.Draft {
 type carrier struct{ headers message.Headers }
 
 // Get also knows the CloudEvents form, which Brighter writes.
-func (c *carrier) Get(key string) string { return c.headers.First(key, "ce_"+key) }
+func (c *carrier) Get(key string) string { return cmp.Or(c.headers.Get(key), c.headers.Get("ce_"+key)) }
 
 func (c *carrier) Set(key, value string) { c.headers = c.headers.With(key, value) }
 

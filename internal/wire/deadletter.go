@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/text"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/message"
 )
 
@@ -149,7 +150,7 @@ func ReadDeadLetter(record message.Record) (DeadLetter, bool) {
 		original: readOriginalIdentity(added.Get(headerOriginal)),
 	}
 	letter.Decoded, _ = strconv.ParseUint(added.Get(headerDecoded), 16, 64) // 0 is unknown
-	return letter, message.CheckTopic(letter.Original.Topic) == nil && letter.ID != "" && len(letter.ID) <= message.MaxID
+	return letter, topicname.Check(letter.Original.Topic) == nil && letter.ID != "" && len(letter.ID) <= message.MaxID
 }
 
 // addedHeaders returns the headers that the letter's last writer appended. An older worker keeps the headers that it

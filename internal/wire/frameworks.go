@@ -23,7 +23,7 @@ func contentTypeOf(headers message.Headers) string {
 	if standard := headers.Get(message.HeaderContentType); standard != "" {
 		return decodeContentType(standard)
 	}
-	framework := decodeContentType(headers.First(headerCamelContentType, headerSnakeContentType))
+	framework := decodeContentType(firstHeader(headers, headerCamelContentType, headerSnakeContentType))
 	if attribute := headers.Get(headerDataContentType); !isStructured(framework) && !isStructured(attribute) {
 		return cmp.Or(attribute, framework)
 	}
@@ -61,7 +61,7 @@ func respelledAttributes(headers message.Headers) (attributes message.Headers) {
 		return nil
 	}
 	// Beside the record's own id or type, they are those of an HTTP request, which several records may share.
-	if prefix == "ce-" && headers.First(message.HeaderID, message.HeaderType, headerMessageID, headerWatermillID, headerCAPID) != "" {
+	if prefix == "ce-" && firstHeader(headers, message.HeaderID, message.HeaderType, headerMessageID, headerWatermillID, headerCAPID) != "" {
 		return nil
 	}
 	for _, header := range headers {

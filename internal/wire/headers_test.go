@@ -80,7 +80,9 @@ func TestAMarkerHasTheLettersIdentityAndNoneOfItsContent(t *testing.T) {
 	marker := letter.Record("s.redrive")
 	assert.Nil(t, marker.Key)
 	assert.Nil(t, marker.Value)
-	assert.Empty(t, marker.Headers.First("ce_id", "reprise-error", "reprise-topic"), "an older worker must not take it for a redrive")
+	for _, name := range []string{"ce_id", "reprise-error", "reprise-topic"} {
+		assert.Empty(t, marker.Headers.Get(name), "an older worker must not take it for a redrive")
+	}
 
 	read, ok := wire.ReadDeadLetter(marker)
 	require.True(t, ok)

@@ -19,7 +19,7 @@ func (r Reader) mayHaveLegacyID(record message.Record, msg *message.Message) boo
 		}
 	}
 	if isStructured(legacyContentType(headers)) {
-		return headers.First(r.IDHeader, message.HeaderID, message.HeaderSource) != ""
+		return firstHeader(headers, r.IDHeader, message.HeaderID, message.HeaderSource) != ""
 	}
 	gainedAttributes := len(msg.Headers) > len(headers)
 	return gainedAttributes || count(headers, headerCAPID) > 0
@@ -38,13 +38,13 @@ func (r Reader) legacyID(record message.Record, at message.Position) (id, source
 	if wrapped {
 		configured = ""
 	}
-	msg.ID, msg.Source = cmp.Or(configured, msg.Headers.First(message.HeaderID, headerMessageID, headerWatermillID)), msg.Headers.Get(message.HeaderSource)
+	msg.ID, msg.Source = cmp.Or(configured, firstHeader(msg.Headers, message.HeaderID, headerMessageID, headerWatermillID)), msg.Headers.Get(message.HeaderSource)
 	_ = settleID(&msg) // the first reading reports what is too long
 	return msg.ID, msg.Source
 }
 
 func legacyContentType(headers message.Headers) string {
-	return headers.First(message.HeaderContentType, headerCamelContentType)
+	return firstHeader(headers, message.HeaderContentType, headerCamelContentType)
 }
 
 func count(headers message.Headers, key string) (n int) {

@@ -42,7 +42,7 @@ func (r Reader) Read(record message.Record, at message.Position) (message.Messag
 
 	configured, wrapped := r.configuredID(&msg)
 	msg.LacksConfiguredID = configured == "" && (r.IDHeader != "" || r.IDField != "" && msg.Body != nil)
-	msg.ID = cmp.Or(configured, msg.Headers.First(message.HeaderID, headerMessageID, headerWatermillID, headerCAPID))
+	msg.ID = cmp.Or(configured, firstHeader(msg.Headers, message.HeaderID, headerMessageID, headerWatermillID, headerCAPID))
 	err = cmp.Or(settleID(&msg), err)
 	msg.Fingerprint = fingerprint(&msg)
 	if wrapped || r.mayHaveLegacyID(record, &msg) {
@@ -97,4 +97,14 @@ func SetID(m *message.Message, id string) {
 		m.Legacy = dedup.Legacy{}
 	}
 	m.ID, m.DerivedID, m.LacksConfiguredID, m.Fingerprint.Key = id, false, false, 0
+}
+
+// firstHeader returns the first non-empty value among keys, tried in the order given.
+func firstHeader(headers message.Headers, keys ...string) string {
+	for _, key := range keys {
+		if value := headers.Get(key); value != "" {
+			return value
+		}
+	}
+	return ""
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise/reprise/internal/httproute"
 	"github.com/reprise/reprise/internal/kafka"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/message"
 )
 
@@ -87,7 +88,7 @@ func (r RegistrySettings) check(p problems) {
 		p.require(name+"URL", httproute.CheckURL(url) == nil, "takes http://host:port or https://host:port, with commas between several")
 	}
 	for _, topic := range r.Topics {
-		p.check(name+"TOPICS", message.CheckTopic(topic))
+		p.check(name+"TOPICS", topicname.Check(topic))
 	}
 	p.require(name+"SUBJECT_STRATEGY", slices.Contains([]string{"", "topic", "record", "topic-record"}, strings.ToLower(r.SubjectStrategy)),
 		fmt.Sprintf("%.40q is none of topic, record, topic-record", r.SubjectStrategy))

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/httproute"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 )
 
 // Route sends a topic's messages to an HTTP handler.
@@ -55,7 +55,7 @@ func (r Route) check(earlier Routes) error {
 	if address, _, _ := strings.Cut(r.URL, "?"); strayRoute.MatchString(address) || strings.ContainsAny(r.URL, " \t\r\n") {
 		return fmt.Errorf("what follows the route for %s is not topic=http://host/path; in a URL, write a comma as %%2C, a semicolon as %%3B and a space as %%20", r.Topic)
 	}
-	if err := cmp.Or(message.CheckTopic(r.Topic), httproute.CheckURL(r.URL)); err != nil {
+	if err := cmp.Or(topicname.Check(r.Topic), httproute.CheckURL(r.URL)); err != nil {
 		return fmt.Errorf("the route for %.250s: %w", r.Topic, err)
 	}
 	return nil

@@ -15,8 +15,8 @@ import (
 	"github.com/reprise/reprise/internal/audit"
 	"github.com/reprise/reprise/internal/control/peer"
 	"github.com/reprise/reprise/internal/engine/outbox"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/internal/wire"
-	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -73,16 +73,16 @@ type Settings struct {
 // checkKafka covers what a program needs that only talks to workers.
 func (s *Settings) checkKafka(p problems) {
 	s.Kafka.check(p)
-	p.check("CONTROL_TOPIC", cmp.Or(message.CheckTopic(s.ControlTopic), message.CheckTopic(replay.ResultsTopic(s.ControlTopic))))
+	p.check("CONTROL_TOPIC", cmp.Or(topicname.Check(s.ControlTopic), topicname.Check(replay.ResultsTopic(s.ControlTopic))))
 }
 
 func (s *Settings) checkWorker(p problems) {
 	s.checkKafka(p)
 	p.require("SERVICE", s.Service != "", "is required: the name of the consumer group, and of the service in the store")
-	p.check("SERVICE", cmp.Or(message.CheckTopic(s.Service), message.CheckTopic(wire.RedriveTopic(s.Service))))
+	p.check("SERVICE", cmp.Or(topicname.Check(s.Service), topicname.Check(wire.RedriveTopic(s.Service))))
 	p.require("STORE_URL", s.StoreURL != "", "is required, such as mongodb://localhost/orders")
 	if s.DeadLetterTopic != "" {
-		p.check("DEAD_LETTER_TOPIC", message.CheckTopic(s.DeadLetterTopic))
+		p.check("DEAD_LETTER_TOPIC", topicname.Check(s.DeadLetterTopic))
 	}
 	for name, n := range map[string]int{
 		"MAX_ATTEMPTS": s.MaxAttempts, "CONCURRENCY": s.Concurrency, "MAX_HELD": s.MaxHeld,

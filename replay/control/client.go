@@ -19,7 +19,7 @@ import (
 	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/control/rpc"
 	"github.com/reprise/reprise/internal/kafka"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -45,7 +45,7 @@ type Client rpc.Conn
 // It returns [ErrNoAnswer] if no worker has ever used the control topic. ctx limits only this call.
 func NewClient(ctx context.Context, config Config) (*Client, error) {
 	topic := cmp.Or(config.ControlTopic, "reprise.control")
-	if err := message.CheckTopic(topic); err != nil {
+	if err := topicname.Check(topic); err != nil {
 		return nil, fmt.Errorf("Config.ControlTopic: %w", err)
 	}
 	switch {

@@ -12,8 +12,8 @@ import (
 	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/control/rpc"
 	"github.com/reprise/reprise/internal/engine/inbox"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/internal/wire"
-	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
 	"github.com/reprise/reprise/replay/internal/identity"
@@ -35,7 +35,7 @@ func List(ctx context.Context, client *control.Client, filter Filter, visit func
 }
 
 func findService(ctx context.Context, client *control.Client, name string) (control.Service, error) {
-	if err := message.CheckTopic(strings.TrimSpace(name)); err != nil {
+	if err := topicname.Check(strings.TrimSpace(name)); err != nil {
 		return control.Service{}, fmt.Errorf("a service is named like a topic: %w", err)
 	}
 	services, err := client.Status(ctx, strings.TrimSpace(name))

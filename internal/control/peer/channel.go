@@ -23,6 +23,7 @@ import (
 	"github.com/reprise/reprise/internal/idrange"
 	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/internal/retry"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/message"
 )
 
@@ -137,7 +138,7 @@ func (c *Channel) receive(ctx context.Context, record *kgo.Record) {
 		c.Wake(outbox.Sorted(received.MessageIDs))
 		return
 	}
-	if message.CheckTopic(received.From) != nil {
+	if topicname.Check(received.From) != nil {
 		return
 	}
 	c.mu.Lock()

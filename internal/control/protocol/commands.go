@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/internal/wire"
-	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -153,7 +153,7 @@ func (r *Replay) check() error {
 	switch r.For = strings.TrimSpace(r.For); {
 	case r.From.IsZero() && r.To.IsZero() && r.CausationIDs == nil && r.MessageIDs == nil && r.Topics == nil:
 		return errors.New("a replay needs a selector: causation_ids, message_ids, topics, from or to")
-	case r.For != "" && message.CheckTopic(wire.RedriveTopic(r.For)) != nil:
+	case r.For != "" && topicname.Check(wire.RedriveTopic(r.For)) != nil:
 		return fmt.Errorf(`"for" is %.80q, which is not a service's name`, r.For)
 	case r.For != "" && r.Topics == nil:
 		return errors.New(`"for" needs "topics": those that the service reads`)

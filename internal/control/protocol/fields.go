@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/boxes"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -24,7 +24,7 @@ func checkList[T ~string](field string, items []T) error {
 func checkNames(field string, names []string) error {
 	err := checkList(field, names)
 	for _, name := range names {
-		err = cmp.Or(err, message.CheckTopic(name))
+		err = cmp.Or(err, topicname.Check(name))
 	}
 	return err
 }

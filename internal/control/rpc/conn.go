@@ -17,7 +17,7 @@ import (
 
 	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/kafka"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -94,7 +94,7 @@ func (c *Conn) Producer() *kafka.Producer { return c.producer }
 // receive notes that a result's service is alive, and hands the result to the calls that wait for it.
 func (c *Conn) receive(record *kgo.Record) {
 	result := new(replay.Result)
-	if json.Unmarshal(record.Value, result) != nil || message.CheckTopic(result.Service) != nil {
+	if json.Unmarshal(record.Value, result) != nil || topicname.Check(result.Service) != nil {
 		return
 	}
 	c.mu.Lock()

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/reprise/reprise/internal/cmdline"
-	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -57,7 +57,7 @@ func selectorFlag(into *string) parsed {
 
 func oneServiceFlag(into *string) parsed {
 	return func(value string) error {
-		return cmp.Or(message.CheckTopic(strings.TrimSpace(value)), selectorFlag(into)(value))
+		return cmp.Or(topicname.Check(strings.TrimSpace(value)), selectorFlag(into)(value))
 	}
 }
 
