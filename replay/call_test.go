@@ -15,6 +15,7 @@ import (
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/message"
+	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
 )
 
@@ -26,7 +27,7 @@ func TestACommandArrivesAfterAPassingUnknownTopicID(t *testing.T) {
 	replaytest.AwaitLeaders(rig, "shop")
 	client := replaytest.Client(rig)
 	cancel := func() error {
-		_, err := client.Cancel(t.Context(), rig.Name("shop"), "no such job", "")
+		_, err := client.Run(t.Context(), replay.Command{Type: replay.TypeCancel, Service: rig.Name("shop"), Job: "no such job"}, nil)
 		return err
 	}
 	require.NoError(t, cancel())
@@ -44,7 +45,7 @@ func TestClosingTheClientEndsACallThatWaits(t *testing.T) {
 	require.NoError(t, err)
 	ended := make(chan error, 1)
 	go func() {
-		_, err := client.Cancel(ctx, "absent", "job", "")
+		_, err := client.Run(ctx, replay.Command{Type: replay.TypeCancel, Service: "absent", Job: "job"}, nil)
 		ended <- err
 	}()
 	s.Await("the command is published", func() bool {

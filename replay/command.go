@@ -2,11 +2,10 @@ package replay
 
 import (
 	"encoding/json"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/reprise/reprise/boxes"
+	"github.com/reprise/reprise/internal/zonedtime"
 )
 
 // Type says what a command asks for.
@@ -93,44 +92,12 @@ type Command struct {
 // Time is an RFC 3339 time that names its zone.
 type Time struct{ time.Time }
 
-// zonedLayouts are RFC 3339 and its relatives that leave no doubt of the zone, as date, psql, git and logs write them.
-// UTC after an offset has a layout of its own, since MST would let that name override the offset.
-var zonedLayouts = func() (layouts []string) {
-	for _, clock := range []string{"15:04:05", "15:04"} {
-		for _, zone := range []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT", " Z0700 UTC", " Z0700 MST"} {
-			layouts = append(layouts, "2006-01-02T"+clock+zone)
-		}
-	}
-	return layouts
-}()
-
-// ParseTime reads a time that names its offset or UTC, in either letter case, with a T or a space, and gives UTC.
-func ParseTime(text string) (Time, error) {
-	tidy := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	at, err := time.Parse("Mon, 02 Jan 2006 15:04:05 GMT", strings.TrimSpace(text)) // as HTTP has it
-	for i := 0; err != nil && i < len(zonedLayouts); i++ {
-		at, err = time.Parse(zonedLayouts[i], tidy)
-	}
-	if err == nil && at.IsZero() { // the zero time would pass for a bound that was not given
-		at = at.Add(time.Nanosecond)
-	}
-	if at = at.UTC(); err == nil && at.Year() >= 0 && at.Year() <= 9999 { // the years that RFC 3339 can write
-		return Time{at}, nil
-	}
-	for _, zoneless := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if local, err := time.Parse(zoneless, tidy); err == nil {
-			return Time{}, fmt.Errorf("time %q is ambiguous, since it names no zone: write %s, or add an offset", text, local.Format(time.RFC3339))
-		}
-	}
-	return Time{}, fmt.Errorf("time %.60q is not RFC 3339, such as 2027-01-02T01:40:00Z", text)
-}
-
-// UnmarshalJSON reads a string that ParseTime takes.
+// UnmarshalJSON reads a time that names its offset or UTC, in either letter case, with a T or a space, and gives UTC.
 func (t *Time) UnmarshalJSON(value []byte) (err error) {
 	var text string
 	if json.Unmarshal(value, &text) != nil {
 		text = string(value)
 	}
-	*t, err = ParseTime(text)
+	t.Time, err = zonedtime.Parse(text)
 	return err
 }

@@ -51,8 +51,8 @@ func (s *shop) everything(id string, rate float64) replay.Command {
 
 func (s *shop) replay(command replay.Command) replay.Result {
 	s.T.Helper()
-	command.Service = s.name
-	result, err := s.client.Replay(s.T.Context(), command, func(replay.Result) {})
+	command.Type, command.Service = replay.TypeReplay, s.name
+	result, err := s.client.Run(s.T.Context(), command, func(replay.Result) {})
 	require.NoError(s.T, err)
 	return result
 }

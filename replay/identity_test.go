@@ -212,8 +212,8 @@ func TestAReplayByCausationNamesTheIDsThatSeveralMessagesShare(t *testing.T) {
 		workertest.Record(in.Name(), "single", "key", "C"),
 	)
 	rig.AwaitCommitted("shop", in.Name(), 3)
-	command := replay.Command{Service: rig.Name("shop"), CausationIDs: []string{"shared", "single"}, DryRun: true}
-	result, err := replaytest.Client(rig, "shop").Replay(t.Context(), command, func(replay.Result) {})
+	command := replay.Command{Type: replay.TypeReplay, Service: rig.Name("shop"), CausationIDs: []string{"shared", "single"}, DryRun: true}
+	result, err := replaytest.Client(rig, "shop").Run(t.Context(), command, func(replay.Result) {})
 	require.NoError(t, err)
 	assert.Equal(t, 3, result.Resent)
 	assert.Equal(t, 1, result.SharedCausations)

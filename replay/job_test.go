@@ -73,7 +73,7 @@ func TestACausationOfAnyBytesIsReplayedFromAListOfAnyLength(t *testing.T) {
 		causations = append(causations, fmt.Sprintf("%01000d", i))
 	}
 	var jobs []string
-	result, err := replaytest.Client(rig).Replay(t.Context(), replay.Command{Service: rig.Name("order"), ID: "many", CausationIDs: causations},
+	result, err := replaytest.Client(rig).Run(t.Context(), replay.Command{Type: replay.TypeReplay, Service: rig.Name("order"), ID: "many", CausationIDs: causations},
 		func(progress replay.Result) { jobs = append(jobs, progress.ID) })
 	require.NoError(t, err)
 
@@ -113,7 +113,7 @@ func TestAJobKeepsItsRateAndReportsProgress(t *testing.T) {
 	s := openShop(t, 110)
 	var scanned []int
 	began := time.Now()
-	result, err := s.client.Replay(t.Context(), s.everything("paced", 50), func(progress replay.Result) { scanned = append(scanned, progress.Scanned) })
+	result, err := s.client.Run(t.Context(), s.everything("paced", 50), func(progress replay.Result) { scanned = append(scanned, progress.Scanned) })
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, time.Since(began), 2*time.Second, "no load can make a job faster")
 	assert.Equal(t, 110, result.Resent)
@@ -125,7 +125,7 @@ func TestAJobKeepsItsRateAndReportsProgress(t *testing.T) {
 func TestACancelledJobStaysCancelled(t *testing.T) {
 	s := openShop(t, 500)
 	s.begin(s.everything("mistake", 4))
-	result, err := s.client.Cancel(t.Context(), s.name, "mistake", "")
+	result, err := s.client.Run(t.Context(), replay.Command{Type: replay.TypeCancel, Service: s.name, Job: "mistake"}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, replay.Done, result.State)
 
@@ -136,7 +136,7 @@ func TestACancelledJobStaysCancelled(t *testing.T) {
 	assert.Less(t, job.Resent, 500)
 	assert.Len(t, s.resent("mistake"), job.Resent)
 
-	result, err = s.client.Cancel(t.Context(), s.name, "mistake", "")
+	result, err = s.client.Run(t.Context(), replay.Command{Type: replay.TypeCancel, Service: s.name, Job: "mistake"}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, replay.Refused, result.State)
 }
@@ -219,7 +219,7 @@ func TestAReplayByCausationCountsAPostThatWasErased(t *testing.T) {
 	client := replaytest.Client(rig, "shop")
 	_, err := client.Run(t.Context(), replay.Command{Type: replay.TypeErase, Service: rig.Name("shop"), KeyDigest: replay.KeyDigest([]byte("ann"))}, nil)
 	require.NoError(t, err)
-	result, err := client.Replay(t.Context(), replay.Command{Service: rig.Name("shop"), CausationIDs: []string{"order-1"}}, nil)
+	result, err := client.Run(t.Context(), replay.Command{Type: replay.TypeReplay, Service: rig.Name("shop"), CausationIDs: []string{"order-1"}}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, replay.Report{Matched: 2, Resent: 1, LeftOut: map[string]int{"not_found": 1}}, result.Report)
 }

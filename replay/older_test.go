@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/internal/strictjson"
@@ -29,7 +30,7 @@ func answerAsOlder(t *testing.T, rig *workertest.Rig, topic string) {
 	publish := func(result replay.Result) {
 		result.Service = "old"
 		value, _ := json.Marshal(result)
-		record, _ := kafka.Detach(&kgo.Record{Topic: replay.ResultsTopic(rig.ControlTopic()), Value: value})
+		record, _ := kafka.Detach(&kgo.Record{Topic: protocol.ResultsTopic(rig.ControlTopic()), Value: value})
 		_ = producer.Send(t.Context(), record) // it fails once the test has ended
 	}
 	answer := func(record *kgo.Record) {

@@ -88,7 +88,7 @@ func TestAReplayKeepsEachKeysOrderWhenTheBrokerFailsSomeRequests(t *testing.T) {
 			}
 			r.Produce(inputs()...)
 			r.AwaitCommitted("s", in.Name(), n)
-			command := replay.Command{Service: r.Name("s"), Topics: []string{out.Name()}}
+			command := replay.Command{Type: replay.TypeReplay, Service: r.Name("s"), Topics: []string{out.Name()}}
 			for _, msg := range r.ReadAll(out.Name()) {
 				if by == "id" {
 					command.MessageIDs = append(command.MessageIDs, msg.ID)
@@ -105,7 +105,7 @@ func TestAReplayKeepsEachKeysOrderWhenTheBrokerFailsSomeRequests(t *testing.T) {
 			if by == "header" {
 				r.Produce(inputs(wire.HeaderReplay, "r")...)
 			} else {
-				result, err := replaytest.Client(r, "s").Replay(t.Context(), command, func(replay.Result) {})
+				result, err := replaytest.Client(r, "s").Run(t.Context(), command, func(replay.Result) {})
 				require.NoError(t, err)
 				assert.Equal(t, n, result.Resent)
 			}
@@ -135,7 +135,7 @@ func TestAJobThatWaitsForTheBrokerCanBeCancelled(t *testing.T) {
 	require.NoError(t, err)
 	s.Command(string(value))
 	s.Await("the job is sending", func() bool { return fault.Hits() > 0 })
-	_, err = s.client.Cancel(t.Context(), s.name, "stuck", "")
+	_, err = s.client.Run(t.Context(), replay.Command{Type: replay.TypeCancel, Service: s.name, Job: "stuck"}, nil)
 	require.NoError(t, err)
 
 	result := s.replay(command)
@@ -159,12 +159,12 @@ func TestAReplayEndsAndBlocksNoKeyOnABrokerThatCannotDescribeConfigs(t *testing.
 	r.AwaitCommitted("s", in.Name(), 3)
 	r.AwaitLog("cleanup_policy_hidden=1")
 
-	client, command := replaytest.Client(r, "s"), replay.Command{Service: r.Name("s"), CausationIDs: []string{"m"}}
-	result, err := client.Replay(t.Context(), command, func(replay.Result) {})
+	client, command := replaytest.Client(r, "s"), replay.Command{Type: replay.TypeReplay, Service: r.Name("s"), CausationIDs: []string{"m"}}
+	result, err := client.Run(t.Context(), command, func(replay.Result) {})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int{"cleanup_policy_hidden": 1}, result.LeftOut)
 	command.Force = true
-	result, err = client.Replay(t.Context(), command, func(replay.Result) {})
+	result, err = client.Run(t.Context(), command, func(replay.Result) {})
 	require.NoError(t, err)
 	assert.True(t, result.Complete())
 }
@@ -181,8 +181,8 @@ func TestAReplayWhoseCascadeReturnsToItsServiceCountsAllAsResent(t *testing.T) {
 	r.Produce(workertest.Record(ping.Name(), r.ReadAll(ping.Name())[0].ID, "k", "x", wire.HeaderReplay, "loop"))
 	r.Consume(pong.Name(), 2)
 
-	command := replay.Command{Service: r.Name("s"), ID: "loop", Topics: []string{ping.Name(), pong.Name()}}
-	result, err := replaytest.Client(r, "s").Replay(t.Context(), command, func(replay.Result) {})
+	command := replay.Command{Type: replay.TypeReplay, Service: r.Name("s"), ID: "loop", Topics: []string{ping.Name(), pong.Name()}}
+	result, err := replaytest.Client(r, "s").Run(t.Context(), command, func(replay.Result) {})
 	require.NoError(t, err)
 	assert.Equal(t, replay.Report{Matched: 2, Resent: 2}, result.Report)
 }

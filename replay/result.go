@@ -9,9 +9,6 @@ import (
 	"github.com/reprise/reprise/internal/jsonsize"
 )
 
-// ResultsTopic is where the answers to a control topic's commands go.
-func ResultsTopic(controlTopic string) string { return controlTopic + ".results" }
-
 // State is how far a command has got.
 type State string
 

@@ -30,7 +30,7 @@ func TestAReplayIsSentAgainWithoutReaderRetentionToALeaderThatRefusesTheField(t 
 	}
 	client, final := replaytest.Client(r), make(chan replay.Result, 1)
 	go func() {
-		result, err := client.Replay(t.Context(), replay.Command{Service: "old", ID: "r", Topics: []string{"out"}}, func(replay.Result) {})
+		result, err := client.Run(t.Context(), replay.Command{Type: replay.TypeReplay, Service: "old", ID: "r", Topics: []string{"out"}}, func(replay.Result) {})
 		assert.NoError(t, err)
 		final <- result
 	}()

@@ -106,7 +106,7 @@ func TestAStaleQueryIsNotAnswered(t *testing.T) {
 
 func TestAReplayNeedsNoResultsTopic(t *testing.T) {
 	s := openShop(t, 40)
-	_, err := s.Admin().DeleteTopic(t.Context(), replay.ResultsTopic(s.ControlTopic()))
+	_, err := s.Admin().DeleteTopic(t.Context(), protocol.ResultsTopic(s.ControlTopic()))
 	require.NoError(t, err)
 	value, err := json.Marshal(s.everything("unheard", 20))
 	require.NoError(t, err)
@@ -148,7 +148,7 @@ func TestTheClientSaysWhenNoWorkerAnswers(t *testing.T) {
 	assert.Equal(t, s.name, services[0].Name)
 	assert.Nil(t, services[0].Status)
 
-	_, err = client.Replay(t.Context(), s.everything("waiting", 0), func(replay.Result) {})
+	_, err = client.Run(t.Context(), s.everything("waiting", 0), func(replay.Result) {})
 	require.ErrorIs(t, err, control.ErrNoAnswer)
 	assert.ErrorContains(t, err, "waiting stays on the topic")
 	_, err = tracer.Trace(t.Context(), client, "any")

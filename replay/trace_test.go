@@ -14,6 +14,7 @@ import (
 
 	"github.com/reprise/reprise/dispatcher"
 	"github.com/reprise/reprise/internal/cmdline"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/testenv"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
@@ -58,11 +59,11 @@ func TestATraceFromAnyIDShowsTheWholeFlowAndItsStall(t *testing.T) {
 		assert.Equal(t, flow.Roots, trace(rig, client, other).Roots)
 	}
 	assert.Empty(t, trace(rig, client, "unheard-of").Roots)
-	for _, result := range rig.ReadAll(replay.ResultsTopic(rig.ControlTopic())) {
+	for _, result := range rig.ReadAll(protocol.ResultsTopic(rig.ControlTopic())) {
 		assert.NotContains(t, string(result.Body), "order-42", "neither key nor body")
 	}
 
-	_, err := client.Replay(t.Context(), replay.Command{Service: rig.Name("payment"), MessageIDs: []string{stalled.Lost.ID}}, func(replay.Result) {})
+	_, err := client.Run(t.Context(), replay.Command{Type: replay.TypeReplay, Service: rig.Name("payment"), MessageIDs: []string{stalled.Lost.ID}}, func(replay.Result) {})
 	require.NoError(t, err)
 	rig.AwaitCommitted("shipping", stalled.Lost.Topic, 2)
 	flow = trace(rig, client, id)
@@ -166,7 +167,7 @@ func TestAHugeFlowIsCutShortAndSaysSo(t *testing.T) {
 	assert.True(t, flow.Truncated)
 	require.Len(t, flow.Roots, 1)
 	assert.True(t, slices.ContainsFunc(flow.Roots[0].Children, func(hop *tracer.Hop) bool { return string(hop.ID) == last }))
-	for _, result := range rig.ReadAll(replay.ResultsTopic(rig.ControlTopic())) {
+	for _, result := range rig.ReadAll(protocol.ResultsTopic(rig.ControlTopic())) {
 		assert.Less(t, len(result.Body), 600<<10)
 	}
 }

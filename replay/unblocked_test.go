@@ -21,6 +21,7 @@ import (
 
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/internal/audit"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/control/server"
 	"github.com/reprise/reprise/internal/engine"
 	"github.com/reprise/reprise/internal/testenv/faults"
@@ -305,7 +306,7 @@ func TestAFloodThatNamesNoServiceGetsFewRefusalsAndFewLogLines(t *testing.T) {
 
 func TestAnswersDoNotPileUpWhileTheResultsTopicRefusesThem(t *testing.T) {
 	s := openShop(t, 1)
-	results := replay.ResultsTopic(s.ControlTopic())
+	results := protocol.ResultsTopic(s.ControlTopic())
 	fault := s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: results, Err: kerr.NotEnoughReplicas, Count: -1})
 	const flood = 20_000
 	s.flood(flood, func(i int) string {
@@ -379,7 +380,7 @@ func TestAControlTopicThatCannotBeReadIsRetriedWithBackOff(t *testing.T) {
 func TestCommandsWorkAgainAfterBothTopicsAreDeleted(t *testing.T) {
 	s := openShop(t, 1)
 	s.replay(s.everything("before", 0))
-	topics := []string{s.ControlTopic(), replay.ResultsTopic(s.ControlTopic())}
+	topics := []string{s.ControlTopic(), protocol.ResultsTopic(s.ControlTopic())}
 	for _, topic := range topics {
 		require.NoError(t, s.Fake.DeleteTopic(topic))
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/boxes/memory"
 	"github.com/reprise/reprise/internal/control/peer"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/orderflow"
 	"github.com/reprise/reprise/internal/testenv"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
@@ -90,7 +91,7 @@ func secure(t *testing.T, broker *servers.Kafka, user string, onPosted ...kadm.A
 	s.grant(admin, user,
 		kadm.NewACLs().Groups(service).Operations(kadm.OpRead),
 		kadm.NewACLs().Topics(s.step.From.Name(), wire.RedriveTopic(service), rig.ControlTopic(), workers).Operations(kadm.OpRead),
-		kadm.NewACLs().Topics(service+".dead", workers, replay.ResultsTopic(rig.ControlTopic())).Operations(kadm.OpWrite),
+		kadm.NewACLs().Topics(service+".dead", workers, protocol.ResultsTopic(rig.ControlTopic())).Operations(kadm.OpWrite),
 		kadm.NewACLs().Topics(s.step.To.Name()).Operations(onPosted...),
 	)
 	return s

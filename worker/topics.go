@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/control/peer"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/internal/retry"
 	"github.com/reprise/reprise/internal/wire"
-	"github.com/reprise/reprise/replay"
 )
 
 // topicCheckInterval is how often a running worker checks that its own topics exist.
@@ -36,7 +36,7 @@ func (w *Worker) ownTopics() []kafka.Topic {
 	keepWhole := map[string][]string{"max.message.bytes": sizes, "retention.ms": forever, "retention.bytes": forever}
 	return []kafka.Topic{
 		topic(s.ControlTopic, map[string][]string{"retention.ms": day, "segment.ms": day}),
-		topic(replay.ResultsTopic(s.ControlTopic), map[string][]string{}),
+		topic(protocol.ResultsTopic(s.ControlTopic), map[string][]string{}),
 		topic(peer.Topic(s.ControlTopic), map[string][]string{"retention.ms": hour, "segment.ms": hour}),
 		topic(w.deadLetterTopic, keepWhole),
 		topic(wire.RedriveTopic(s.Service), keepWhole),

@@ -63,7 +63,7 @@ func TestALossClearsWhenItsMessagesArriveByAReplay(t *testing.T) {
 	p := newPair(t)
 	lost := p.loseOrders(6)
 	p.awaitAudit(last(lost))
-	_, err := p.client.Replay(t.Context(), replay.Command{Service: p.Name("shop"), MessageIDs: lost[:4]}, nil)
+	_, err := p.client.Run(t.Context(), replay.Command{Type: replay.TypeReplay, Service: p.Name("shop"), MessageIDs: lost[:4]}, nil)
 	require.NoError(t, err)
 	p.Await("four have arrived", func() bool { return p.lost() == 2 })
 	assert.Equal(t, lost[4:], p.missing())
@@ -194,8 +194,8 @@ func TestAReplayForOneServiceReachesNoOtherAndWalksForward(t *testing.T) {
 	lost := p.lose(func() []string { return p.post(2) }, nil, ship)
 	p.send(p.Topic("unread", 1).New("a", nil))
 
-	result, err := p.client.Replay(t.Context(), replay.Command{
-		Service: p.Name("shop"), For: p.Name("depot"), From: replay.Time{Time: time.Now().Add(-time.Hour)},
+	result, err := p.client.Run(t.Context(), replay.Command{
+		Type: replay.TypeReplay, Service: p.Name("shop"), For: p.Name("depot"), From: replay.Time{Time: time.Now().Add(-time.Hour)},
 	}, nil)
 	require.NoError(t, err)
 	assert.True(t, result.Complete() && result.Resent == 5, "%+v", result)
@@ -231,7 +231,7 @@ func TestARepairCountsWhatItSentAndWhatIsStillMissing(t *testing.T) {
 
 	p.Command(fmt.Sprintf(`{"type":"audit","service":%q,"id":"slow","from":"2020-01-01T00:00:00Z","repair":true,"rate":2}`, p.Name("depot")))
 	p.Await("some are repaired", func() bool { return len(p.runs()) >= 3 })
-	_, err := p.client.Cancel(t.Context(), p.Name("depot"), "slow", "")
+	_, err := p.client.Run(t.Context(), replay.Command{Type: replay.TypeCancel, Service: p.Name("depot"), Job: "slow"}, nil)
 	require.NoError(t, err)
 	results := p.Results()
 	cancelled := results[slices.IndexFunc(results, func(result replay.Result) bool { return result.ID == "slow" && result.State == replay.Cancelled })].Audit

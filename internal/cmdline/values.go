@@ -9,18 +9,19 @@ import (
 
 	"github.com/reprise/reprise/internal/duration"
 	"github.com/reprise/reprise/internal/topicname"
+	"github.com/reprise/reprise/internal/zonedtime"
 	"github.com/reprise/reprise/replay"
 )
 
-// ParseTime reads what [replay.ParseTime] does, or how long before now, such as "90m" or "2d ago".
+// ParseTime reads what [zonedtime.Parse] does, or how long before now, such as "90m" or "2d ago".
 func ParseTime(typed string, now time.Time) (replay.Time, error) {
 	switch ago, err := duration.Parse(strings.TrimSuffix(strings.TrimSpace(typed), " ago")); {
 	case errors.Is(err, duration.ErrSyntax):
-		at, err := replay.ParseTime(typed)
+		at, err := zonedtime.Parse(typed)
 		if err != nil {
 			err = fmt.Errorf("%w; or say how long ago, such as 90m or 2d", err)
 		}
-		return at, err
+		return replay.Time{Time: at}, err
 	case err != nil:
 		return replay.Time{}, err
 	case ago < 0:

@@ -93,7 +93,7 @@ func (s *server) cancel(ctx context.Context, in struct{ ID, Service string }) (n
 	if err != nil {
 		return none, err
 	}
-	switch result, err := client.Cancel(ctx, in.Service, job, "cancelled in the console"); {
+	switch result, err := client.Run(ctx, replay.Command{Type: replay.TypeCancel, Service: in.Service, Job: job, Reason: "cancelled in the console"}, nil); {
 	case t != nil && (errors.Is(err, control.ErrNoAnswer) || err == nil && result.State == replay.Done):
 		t.update(func(p *progress) { p.Cancelled = true }) // with no answer, the cancel waits on the topic behind the job
 		return none, nil

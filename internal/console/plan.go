@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/cmdline"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/replay"
-	"github.com/reprise/reprise/replay/control"
 	"github.com/reprise/reprise/replay/deadletter"
 )
 
@@ -79,7 +79,7 @@ func (p *plan) check() error {
 	case !p.Kind.isOnLetters() && (p.Ref != "" || p.Error != ""):
 		return fmt.Errorf("%s takes no ref or error", p.Kind)
 	case !p.Kind.isOnLetters():
-		return control.Check(p.command(true))
+		return protocol.CheckRequest(p.command(true))
 	case p.Posters != nil || p.CausationIDs != nil || p.For != "" || p.Rate != nil:
 		return fmt.Errorf("%s takes no posters, causation ids, reader or rate", p.Kind)
 	default:

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
@@ -45,7 +46,7 @@ func TestFindingsComeWorstFirstAndEachFixIsAValidCommand(t *testing.T) {
 		require.NotEmpty(t, finding.Fixes)
 		commands = append(commands, finding.Fixes[0].Command)
 		if run := finding.Fixes[0].Run; run != nil {
-			require.NoError(t, control.Check(*run))
+			require.NoError(t, protocol.CheckRequest(*run))
 		}
 	}
 	assert.Equal(t, []string{"silent c", "lost b", "lost a", "unsent b", "failing b", "parked a", "paused a"}, order)

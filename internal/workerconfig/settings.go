@@ -14,10 +14,10 @@ import (
 	"github.com/reprise/reprise/dispatcher"
 	"github.com/reprise/reprise/internal/audit"
 	"github.com/reprise/reprise/internal/control/peer"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/engine/outbox"
 	"github.com/reprise/reprise/internal/topicname"
 	"github.com/reprise/reprise/internal/wire"
-	"github.com/reprise/reprise/replay"
 )
 
 // DefaultHTTPAddr is where health and metrics are served if HTTPAddr is empty.
@@ -73,7 +73,7 @@ type Settings struct {
 // checkKafka covers what a program needs that only talks to workers.
 func (s *Settings) checkKafka(p problems) {
 	s.Kafka.check(p)
-	p.check("CONTROL_TOPIC", cmp.Or(topicname.Check(s.ControlTopic), topicname.Check(replay.ResultsTopic(s.ControlTopic))))
+	p.check("CONTROL_TOPIC", cmp.Or(topicname.Check(s.ControlTopic), topicname.Check(protocol.ResultsTopic(s.ControlTopic))))
 }
 
 func (s *Settings) checkWorker(p problems) {
@@ -117,7 +117,7 @@ func (s *Settings) checkWorker(p problems) {
 		_, _, err := net.SplitHostPort(s.HTTPAddr)
 		p.require("HTTP_ADDR", err == nil && !strings.Contains(s.HTTPAddr, "/"), "takes host:port, :port for every interface, or off")
 	}
-	own := []string{s.ControlTopic, replay.ResultsTopic(s.ControlTopic), peer.Topic(s.ControlTopic), wire.RedriveTopic(s.Service)}
+	own := []string{s.ControlTopic, protocol.ResultsTopic(s.ControlTopic), peer.Topic(s.ControlTopic), wire.RedriveTopic(s.Service)}
 	p.require("DEAD_LETTER_TOPIC", !slices.Contains(own, DeadLetterTopic(s)), "is also the control, results, workers' or redrive topic: give it a name of its own")
 }
 

@@ -20,10 +20,10 @@ import (
 // Each result has an Audit. Its Unchecked also names the services that are silent or too old, since they may have
 // posted. A reader that is silent or too old is an error if it was named, and otherwise gets a skipped result.
 func (c *Client) Audit(ctx context.Context, command replay.Command, progress func(replay.Result)) (results []replay.Result, err error) {
-	command.Type, command.Service, command.Topics = replay.TypeAudit, strings.TrimSpace(command.Service), trimmed(command.Topics)
+	command.Type, command.Service, command.Topics = replay.TypeAudit, strings.TrimSpace(command.Service), protocol.Trimmed(command.Topics)
 	sample := command
 	sample.Service = cmp.Or(command.Service, "any")
-	if err := Check(sample); err != nil {
+	if err := protocol.CheckRequest(sample); err != nil {
 		return nil, err
 	}
 	services, err := c.Status(ctx)
@@ -91,7 +91,7 @@ func auditOf(reader Service, command replay.Command, services []Service) (_ repl
 		command.Topics = topics
 	}
 	if command.Posters != nil {
-		command.Posters = trimmed(command.Posters)
+		command.Posters = protocol.Trimmed(command.Posters)
 		for i, name := range command.Posters {
 			if known := indexOf(services, name); known >= 0 {
 				command.Posters[i] = services[known].Name
@@ -112,7 +112,7 @@ func auditOf(reader Service, command replay.Command, services []Service) (_ repl
 			command.Posters = append(command.Posters, loss.Poster)
 		}
 	}
-	command.Posters = distinct(command.Posters)
+	command.Posters = protocol.Distinct(command.Posters)
 	return command, unchecked
 }
 
@@ -135,7 +135,7 @@ func (s Service) auditedTopics(chosen []string) (topics []string) {
 	for _, loss := range cmp.Or(s.Status, new(replay.Status)).Losses {
 		all = append(all, loss.Topic)
 	}
-	for _, topic := range distinct(all) {
+	for _, topic := range protocol.Distinct(all) {
 		if chosen == nil || slices.Contains(chosen, topic) {
 			topics = append(topics, topic)
 		}
@@ -149,14 +149,6 @@ func indexOf(services []Service, name string) int {
 		return i
 	}
 	return slices.IndexFunc(services, func(service Service) bool { return strings.EqualFold(service.Name, name) })
-}
-
-func trimmed(names []string) []string {
-	names = slices.Clone(names)
-	for i := range names {
-		names[i] = strings.TrimSpace(names[i])
-	}
-	return names
 }
 
 // Missing calls visit with the ids that a service's audit has found missing, some at a time, the oldest first.

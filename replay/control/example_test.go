@@ -27,7 +27,7 @@ func Example() {
 	defer client.Close()
 
 	// Resend what the order service posted when it handled one message.
-	result, err := client.Replay(ctx, replay.Command{Service: "order", CausationIDs: []string{"place-42"}}, nil)
+	result, err := client.Run(ctx, replay.Command{Type: replay.TypeReplay, Service: "order", CausationIDs: []string{"place-42"}}, nil)
 	if err != nil {
 		log.Print(err)
 		return

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -21,7 +22,7 @@ func (c *Client) completeReplay(ctx context.Context, command replay.Command) (re
 			return command, err
 		}
 		if command.For, readers = reader.Name, []string{reader.Name}; command.Topics == nil {
-			command.Topics = distinct(reader.Profile.Topics)
+			command.Topics = protocol.Distinct(reader.Profile.Topics)
 		}
 	}
 	if command.ReaderRetention == nil && !command.Force {

@@ -146,7 +146,7 @@ func (r *Replay) check() error {
 	if err := r.unquote(); err != nil {
 		return err
 	}
-	r.Topics, r.MessageIDs = trimmed(r.Topics), trimmed(r.MessageIDs) // in a causation id, a space may be meant
+	r.Topics, r.MessageIDs = Trimmed(r.Topics), Trimmed(r.MessageIDs) // in a causation id, a space may be meant
 	if err := cmp.Or(checkList("causation_ids", r.CausationIDs), checkList("message_ids", r.MessageIDs), checkNames("topics", r.Topics)); err != nil {
 		return err
 	}
@@ -178,7 +178,8 @@ func (r *Replay) unquote() error {
 	return nil
 }
 
-func trimmed(names []string) []string {
+// Trimmed returns names without the spaces around each. nil stays nil.
+func Trimmed(names []string) []string {
 	names = slices.Clone(names)
 	for i := range names {
 		names[i] = strings.TrimSpace(names[i])

@@ -49,7 +49,7 @@ func (*Audit) Kind() replay.Type { return replay.TypeAudit }
 func (a Audit) Fingerprint() string { a.Rate = nil; return fingerprint(&a) }
 
 func (a *Audit) check() error {
-	switch a.Posters, a.Topics = trimmed(a.Posters), trimmed(a.Topics); {
+	switch a.Posters, a.Topics = Trimmed(a.Posters), Trimmed(a.Topics); {
 	case a.From.IsZero():
 		return errors.New(`"from" is required: the time from which to audit`)
 	case a.Repair && a.Accept:

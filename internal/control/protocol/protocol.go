@@ -40,6 +40,9 @@ const (
 	AllServices = "*"
 )
 
+// ResultsTopic is where the answers to a control topic's commands go.
+func ResultsTopic(controlTopic string) string { return controlTopic + ".results" }
+
 // Command is a pointer to a struct that embeds [Header]. The struct's JSON tags are the fields that the command takes.
 type Command interface {
 	// Kind is the command's "type".

@@ -57,7 +57,7 @@ func Dial(ctx context.Context, cluster kafka.Cluster, controlTopic string, wait 
 		producer: producer, controlTopic: controlTopic, wait: wait,
 		services: make(map[string]Seen), calls: make(map[*call]struct{}),
 	}
-	topic := replay.ResultsTopic(controlTopic)
+	topic := protocol.ResultsTopic(controlTopic)
 	ends, err := c.scan(ctx, topic, time.Now().Add(-seenLifetime), func(record *kgo.Record) error { c.receive(record); return nil })
 	if errors.Is(err, ErrNoTopic) {
 		err = fmt.Errorf("%w: %w; a worker creates it at its first start, so check REPRISE_CONTROL_TOPIC and REPRISE_KAFKA_BROKERS", ErrNoAnswer, err)

@@ -80,7 +80,7 @@ func (s *server) publish(ctx context.Context, results ...replay.Result) bool {
 }
 
 func (s *server) produce(ctx context.Context, results []replay.Result) (refused error) {
-	topic, unsent := replay.ResultsTopic(s.ControlTopic), make([]message.Record, len(results))
+	topic, unsent := protocol.ResultsTopic(s.ControlTopic), make([]message.Record, len(results))
 	for i, result := range results {
 		result.Time = time.Now().UTC()
 		value, err := json.Marshal(result)
@@ -114,7 +114,7 @@ const announceCheckInterval = 5 * time.Second
 
 // announce tells clients whom to expect answers from, so that they need not wait for more.
 func (s *server) announce(ctx context.Context) {
-	service, topic := s.Store.Service(), replay.ResultsTopic(s.ControlTopic)
+	service, topic := s.Store.Service(), protocol.ResultsTopic(s.ControlTopic)
 	var announcedOn kafka.LogID
 	var next time.Time
 	for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, announceCheckInterval) {

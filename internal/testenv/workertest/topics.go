@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/internal/orderflow"
 	"github.com/reprise/reprise/internal/testenv"
@@ -134,7 +135,7 @@ func (r *Rig) Command(text string) {
 // Results returns what the results topic holds now.
 func (r *Rig) Results() (results []replay.Result) {
 	r.T.Helper()
-	for _, msg := range r.ReadAll(replay.ResultsTopic(r.ControlTopic())) {
+	for _, msg := range r.ReadAll(protocol.ResultsTopic(r.ControlTopic())) {
 		var result replay.Result
 		require.NoError(r.T, json.Unmarshal(msg.Body, &result))
 		results = append(results, result)

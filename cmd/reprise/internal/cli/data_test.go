@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/replay"
@@ -75,7 +76,7 @@ func TestEraseAndPruneRemoveWhatTheySay(t *testing.T) {
 	erased := sh.expect(0, "erase", "-s", service, "--key", typed)
 	assert.Regexp(t, `(?s)2 posts removed.*Kafka may still hold .*`+out.Name(), erased)
 	assert.Equal(t, 3, stored())
-	for _, topic := range []string{rig.ControlTopic(), replay.ResultsTopic(rig.ControlTopic())} {
+	for _, topic := range []string{rig.ControlTopic(), protocol.ResultsTopic(rig.ControlTopic())} {
 		for _, record := range rig.ReadAll(topic) {
 			assert.NotContains(t, string(record.Body), "secret")
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise/reprise/internal/cmdline"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/text"
 	"github.com/reprise/reprise/replay"
 	"github.com/reprise/reprise/replay/control"
@@ -70,7 +71,7 @@ func checkRequest(request replay.Command) error {
 	if err := requireService(request.Service); err != nil {
 		return err
 	}
-	if err := control.Check(request); err != nil {
+	if err := protocol.CheckRequest(request); err != nil {
 		return exit{exitUsage, err}
 	}
 	return nil
