@@ -35,8 +35,6 @@ type store interface {
 	Service() string
 	Lease(ctx context.Context) (lease.Term, error)
 	Leased() bool
-	Alive(ctx context.Context, owner boxes.Token) (bool, error)
-	NextHeartbeat() <-chan struct{}
 	Posts(ctx context.Context, ids []boxes.PostID) ([]outbox.Post, error)
 	Send(ctx context.Context, posts []outbox.Post) (sender.Result, error)
 	Mark(ctx context.Context, results ...sender.Result) error

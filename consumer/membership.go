@@ -3,15 +3,11 @@ package consumer
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/internal/engine/kv"
 	"github.com/reprise/reprise/internal/groupmember"
-	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/internal/retry"
 )
 
@@ -64,48 +60,4 @@ func (m *membership) record(ctx context.Context, value groupmember.Member) {
 	if err == nil {
 		m.stored = kv.Versioned[groupmember.Member]{Value: value, Token: token}
 	}
-}
-
-// RemoveLostMembers runs on the leader until ctx ends. It removes from the consumer group the members whose
-// workers have lost the store or the broker, so that their partitions move at once.
-func RemoveLostMembers(ctx context.Context, store store, producer *kafka.Producer, log *slog.Logger) {
-	warnings := rate.Sometimes{Interval: logInterval}
-	for {
-		heartbeat := store.NextHeartbeat()
-		if err := removeLostMembers(ctx, store, producer); err != nil && ctx.Err() == nil {
-			warnings.Do(func() {
-				log.Warn("could not remove a lost worker from the consumer group; it will be tried again", "error", err)
-			})
-		}
-		select {
-		case <-heartbeat:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func removeLostMembers(ctx context.Context, store store, producer *kafka.Producer) error {
-	ctx, cancel := context.WithTimeout(ctx, revokeWait)
-	defer cancel()
-	items, damaged, err := groupmember.Bucket(store).ListReadable(ctx)
-	if err != nil {
-		return err
-	}
-	for _, item := range items {
-		alive, err := store.Alive(ctx, item.Value.Owner)
-		if err != nil {
-			return err
-		}
-		if alive && !item.Value.Ended {
-			continue
-		}
-		if err := producer.RemoveMember(ctx, store.Service(), item.Value.ID); err != nil {
-			return err
-		}
-		if err := groupmember.Bucket(store).Delete(ctx, item.Value.Session.String(), item.Token); err != nil {
-			return err
-		}
-	}
-	return errors.Join(damaged...)
 }

@@ -7,11 +7,11 @@ import (
 	"sync"
 
 	"github.com/reprise/reprise/boxes"
-	"github.com/reprise/reprise/consumer"
 	"github.com/reprise/reprise/internal/audit"
 	"github.com/reprise/reprise/internal/control/peer"
 	"github.com/reprise/reprise/internal/control/server"
 	"github.com/reprise/reprise/internal/engine/lease"
+	"github.com/reprise/reprise/internal/groupmember"
 	"github.com/reprise/reprise/internal/leader"
 	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
@@ -81,7 +81,7 @@ func (w *Worker) lead(ctx context.Context) {
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	duties.Go(func() { w.sweeper.Run(ctx) })
-	duties.Go(func() { consumer.RemoveLostMembers(ctx, w.store, w.producer, w.log) })
+	duties.Go(func() { groupmember.RemoveLost(ctx, w.store, w.producer, w.log) })
 	duties.Go(func() { peers.Run(ctx) })
 	duties.Go(func() { auditor.Run(ctx) })
 	config := server.Config{

@@ -1,4 +1,4 @@
-// Package groupmember records which workers are members of their service's consumer group.
+// Package groupmember records which workers are members of their service's consumer group, and removes those that are lost.
 package groupmember
 
 import (
