@@ -51,11 +51,7 @@ func (c *cursor) front() boxes.PostID { return idrange.Later(c.After, c.Front) }
 // Run returns nil when the job has finished. A cancel ends ctx. stepCtx lasts longer,
 // so that what the broker has acknowledged is still recorded and counted.
 func (j *Job) Run(ctx, stepCtx context.Context) error {
-	limit := j.Command.Rate
-	if j.Command.DryRun {
-		limit = nil
-	}
-	j.pacer = pace.New(limit, j.Busy, j.Save)
+	j.pacer = pace.New(pace.Limit(j.Command.Rate, j.Command.DryRun), j.Busy, j.Save)
 	j.readerRetention = durations(j.Command.ReaderRetention)
 	if j.Cursor.Lagging == nil {
 		j.Cursor.Lagging = make(map[string]boxes.PostID)

@@ -59,11 +59,7 @@ type Cursor struct {
 
 // Run returns nil when the job has finished. A cancel ends ctx, and stepCtx a little later.
 func (j *Job) Run(ctx, stepCtx context.Context) error {
-	limit := j.Command.Rate
-	if j.Command.DryRun {
-		limit = nil
-	}
-	j.pacer, j.stepCtx, j.names = pace.New(limit, j.Busy, j.Save), stepCtx, j.Handlers.Names(j.Handler)
+	j.pacer, j.stepCtx, j.names = pace.New(pace.Limit(j.Command.Rate, j.Command.DryRun), j.Busy, j.Save), stepCtx, j.Handlers.Names(j.Handler)
 	if j.Command.IDs != nil {
 		j.ids = make(map[boxes.Digest]replay.ID, len(j.Command.IDs))
 	}

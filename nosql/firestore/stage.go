@@ -9,7 +9,6 @@ import (
 
 	sdk "cloud.google.com/go/firestore"
 	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
-	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/reprise/reprise/boxes"
 	"github.com/reprise/reprise/internal/batch"
+	"github.com/reprise/reprise/internal/tracing"
 )
 
 // Stage adds a handler's own writes to its commit: they apply with its inbox entry
@@ -101,10 +101,6 @@ var encoder = sync.OnceValues(func() (*sdk.Client, error) {
 	return sdk.NewClient(context.Background(), "encoder", option.WithGRPCConn(conn))
 })
 
-// unsampled keeps the encoder's spans out of traces.
-var unsampled = trace.ContextWithSpanContext(context.Background(),
-	trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}}))
-
 func encode(add func(*writeBatch)) Write {
 	client, err := encoder()
 	if err != nil {
@@ -112,7 +108,7 @@ func encode(add func(*writeBatch)) Write {
 	}
 	writes := client.Batch() //nolint:staticcheck // see writeBatch
 	add(writes)
-	_, err = writes.Commit(unsampled)
+	_, err = writes.Commit(tracing.Suppress(context.Background())) // which keeps the encoder's spans out of traces
 	request, ok := errors.AsType[encodedRequest](err)
 	if !ok {
 		return Write{err: err}

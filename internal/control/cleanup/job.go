@@ -73,10 +73,7 @@ type steps interface {
 
 // run finishes a pending removal, and then runs the phases that are left. A phase ends the job early by setting the result's state.
 func (j *Job) run(ctx, stepCtx context.Context, steps steps, at *place, phases ...func(context.Context) error) error {
-	if j.DryRun {
-		j.Rate = nil
-	}
-	j.steps, j.at, j.pacer, j.stepCtx = steps, at, pace.New(j.Rate, j.Busy, j.Save), stepCtx
+	j.steps, j.at, j.pacer, j.stepCtx = steps, at, pace.New(pace.Limit(j.Rate, j.DryRun), j.Busy, j.Save), stepCtx
 	j.count(replay.Removed{})
 	if err := j.applyPending(ctx); err != nil {
 		return err

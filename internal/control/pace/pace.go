@@ -46,6 +46,14 @@ type Pacer struct {
 	began time.Time
 }
 
+// Limit is the rate that a job keeps. A dry run changes nothing, so it has none.
+func Limit(perSecond *float64, dryRun bool) *float64 {
+	if dryRun {
+		return nil
+	}
+	return perSecond
+}
+
 // New takes a rate a second, or nil for no limit. busy reports whether live traffic is waiting, and save writes a checkpoint.
 func New(perSecond *float64, busy func() bool, save func(context.Context) error) *Pacer {
 	p := &Pacer{limiter: rate.NewLimiter(rate.Inf, boxes.MaxBatch), busy: busy, save: save, savedAt: time.Now(), began: time.Now()}

@@ -13,7 +13,6 @@ import (
 	"github.com/reprise/reprise/internal/engine/lease"
 	"github.com/reprise/reprise/internal/engine/outbox"
 	"github.com/reprise/reprise/internal/jsonsize"
-	"github.com/reprise/reprise/internal/wire"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -39,9 +38,7 @@ func (s *server) status(ctx context.Context, _ *protocol.Status, result *replay.
 		return err
 	})
 	goGuarded(group, func() (err error) {
-		service := s.Store.Service()
-		topics := append(slices.Clip(s.Profile.Topics), wire.RedriveTopic(service))
-		if status.Lag, status.Committed, err = s.Producer.Progress(ctx, service, topics...); err != nil {
+		if status.Lag, status.Committed, err = s.Producer.Progress(ctx, s.Store.Service(), s.inputTopics()...); err != nil {
 			status.LagUnknown = err.Error()
 		}
 		return nil

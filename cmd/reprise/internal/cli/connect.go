@@ -100,6 +100,17 @@ func (a *app) withClient(ctx context.Context, use func(*control.Client) error) e
 	return use((*control.Client)(conn))
 }
 
+// withServices connects, and asks for the status of the named services, or of all.
+func (a *app) withServices(ctx context.Context, names []string, use func(*control.Client, []control.Service) error) error {
+	return a.withClient(ctx, func(client *control.Client) error {
+		services, err := client.Status(ctx, names...)
+		if err != nil {
+			return err
+		}
+		return use(client, services)
+	})
+}
+
 var subjectStrategies = map[string]registry.SubjectStrategy{
 	"topic": registry.TopicName, "record": registry.RecordName, "topic-record": registry.TopicRecordName,
 }

@@ -55,9 +55,7 @@ func (a *app) runJob(ctx context.Context, request replay.Command, show func(*rep
 		if err := progress.end(ctx, err); err != nil {
 			return err
 		}
-		if !a.json {
-			show(&result)
-		} else if err := writeJSON(a.Out, result); err != nil {
+		if err := write(a, &result, show); err != nil {
 			return err
 		}
 		if hasFailed(result) {

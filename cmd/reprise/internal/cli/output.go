@@ -27,6 +27,15 @@ const (
 func (a *app) say(format string, values ...any)  { fmt.Fprintf(a.Out, format+"\n", values...) }
 func (a *app) warn(format string, values ...any) { fmt.Fprintf(a.Err, format+"\n", values...) }
 
+// write gives a command's answer as JSON if that was asked for, and otherwise has asText show it.
+func write[T any](a *app, answer T, asText func(T)) error {
+	if a.json {
+		return writeJSON(a.Out, answer)
+	}
+	asText(answer)
+	return nil
+}
+
 // writeJSON writes one line. What a terminal might interpret is escaped, beyond what JSON asks.
 func writeJSON[T any](out io.Writer, value T) error {
 	encoded, err := json.Marshal(value)

@@ -28,11 +28,7 @@ The exit code is 4 if there is any, or a service does not answer. What cannot be
 checked is noted, and does not change the exit code.`,
 		Example: "  reprise stalled\n  reprise stalled payment shipping --json",
 		RunE: a.do(func(ctx context.Context, _ []string) error {
-			return a.withClient(ctx, func(client *control.Client) error {
-				services, err := client.Status(ctx, names...)
-				if err != nil {
-					return err
-				}
+			return a.withServices(ctx, names, func(client *control.Client, services []control.Service) error {
 				report, err := stalled.Find(ctx, client, services, nil)
 				if err != nil {
 					return err
@@ -40,12 +36,7 @@ checked is noted, and does not change the exit code.`,
 				for i := range report.Findings {
 					report.Findings[i] = a.retarget(report.Findings[i])
 				}
-				if a.json {
-					err = writeJSON(a.Out, report)
-				} else {
-					a.showReport(report)
-				}
-				return cmp.Or(err, incompleteIf(len(report.Findings) > 0))
+				return cmp.Or(write(a, report, a.showReport), incompleteIf(len(report.Findings) > 0))
 			})
 		}),
 	}

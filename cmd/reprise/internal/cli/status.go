@@ -25,16 +25,8 @@ func (a *app) status() *cobra.Command {
 last half hour. The exit code is 3 if any of them does not answer.`,
 		Example: "  reprise status\n  reprise status payment shipping --json",
 		RunE: a.do(func(ctx context.Context, _ []string) error {
-			return a.withClient(ctx, func(client *control.Client) error {
-				services, err := client.Status(ctx, names...)
-				if err != nil {
-					return err
-				}
-				if a.json {
-					err = writeJSON(a.Out, services)
-				} else {
-					a.showServices(services)
-				}
+			return a.withServices(ctx, names, func(_ *control.Client, services []control.Service) error {
+				err := write(a, services, a.showServices)
 				if err == nil && slices.ContainsFunc(services, func(service control.Service) bool { return service.Status == nil }) {
 					err = exit{code: exitNoAnswer}
 				}
