@@ -31,13 +31,33 @@ func TraceKey(ctx context.Context, client *control.Client, key []byte, limit int
 	return untilJudged(ctx, client, func(s *session) (*KeyFlows, error) { return s.traceKey(ctx, key, limit) })
 }
 
+// matchesPerFlow is how many of one service's messages with the key a flow is first taken to have.
+const matchesPerFlow = 4
+
+// traceKey first asks for only as many messages as the flows may need, so that a key's history adds nothing to its time.
 func (s *session) traceKey(ctx context.Context, key []byte, limit int) (*KeyFlows, error) {
-	found := &KeyFlows{Flows: []*Flow{}, Asked: []string{}, Unsearched: make(map[string]string)}
-	ids, err := s.search(ctx, key, found)
-	if err != nil {
-		return nil, err
+	matches := 0 // as many as an answer holds
+	if limit < protocol.MaxKeyMatches/matchesPerFlow {
+		matches = (limit + 1) * matchesPerFlow
 	}
-	var hops []*Hop
+	for ; ; matches = 0 {
+		found := &KeyFlows{Flows: []*Flow{}, Asked: []string{}, Unsearched: make(map[string]string)}
+		ids, partial, err := s.search(ctx, key, matches, found)
+		if err != nil {
+			return nil, err
+		}
+		hops, err := s.drawFlows(ctx, ids, limit, found)
+		if err != nil {
+			return nil, err
+		}
+		if found.More || !partial {
+			return found, s.diagnose(ctx, hops)
+		}
+	}
+}
+
+// drawFlows adds the flows of ids to found, up to limit, and returns their hops.
+func (s *session) drawFlows(ctx context.Context, ids []replay.ID, limit int, found *KeyFlows) (hops []*Hop, err error) {
 	drawn := make(map[replay.ID]bool)
 	for i, id := range ids {
 		if drawn[id] {
@@ -62,12 +82,13 @@ func (s *session) traceKey(ctx context.Context, key []byte, limit int) (*KeyFlow
 		}
 		found.Flows = append(found.Flows, flow)
 	}
-	return found, s.diagnose(ctx, hops)
+	return hops, nil
 }
 
 // search returns the ids of the key's messages, the newest first, and notes which services searched.
-func (s *session) search(ctx context.Context, key []byte, found *KeyFlows) (ids []replay.ID, err error) {
-	query := &protocol.Trace{Header: protocol.Header{Service: protocol.AllServices}, KeyDigest: replay.KeyDigest(key)}
+// If a service reaches a limit above 0, the ids are partial: they go back only as far as its answer.
+func (s *session) search(ctx context.Context, key []byte, limit int, found *KeyFlows) (ids []replay.ID, partial bool, err error) {
+	query := &protocol.Trace{Header: protocol.Header{Service: protocol.AllServices}, KeyDigest: replay.KeyDigest(key), Limit: limit}
 	var able []string
 	for _, service := range s.services {
 		if service.Status == nil {
@@ -79,12 +100,13 @@ func (s *session) search(ctx context.Context, key []byte, found *KeyFlows) (ids 
 		}
 	}
 	if able == nil {
-		return nil, nil
+		return nil, false, nil
 	}
 	answers, err := s.conn.AskAll(ctx, query, able)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
+	var completeSince time.Time
 	newest := make(map[replay.ID]time.Time)
 	for _, name := range able {
 		answer := answers[name]
@@ -94,6 +116,9 @@ func (s *session) search(ctx context.Context, key []byte, found *KeyFlows) (ids 
 		}
 		if found.Asked = append(found.Asked, name); answer.Cause != "" {
 			found.Unsearched[name] = answer.Cause
+		}
+		if limit > 0 && len(answer.KeyMatches) == limit {
+			partial, completeSince = true, slices.MaxFunc([]time.Time{completeSince, answer.KeyMatches[limit-1].Time}, time.Time.Compare)
 		}
 		for _, match := range answer.KeyMatches {
 			at, known := newest[match.ID]
@@ -106,5 +131,5 @@ func (s *session) search(ctx context.Context, key []byte, found *KeyFlows) (ids 
 		}
 	}
 	slices.SortFunc(ids, func(a, b replay.ID) int { return cmp.Or(newest[b].Compare(newest[a]), cmp.Compare(b, a)) })
-	return ids, nil
+	return slices.DeleteFunc(ids, func(id replay.ID) bool { return newest[id].Before(completeSince) }), partial, nil
 }

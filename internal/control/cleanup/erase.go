@@ -100,7 +100,7 @@ func (e *Erase) indexedPosts(ctx context.Context) error {
 		return err
 	}
 	within := boxes.IDRange{Before: cmp.Or(e.Cursor.LastPost, boxes.AllIDs().Before)}
-	return e.erasePosts(ctx, e.Store.PostsByKey(ctx, e.Key, within), func(*outbox.Post) bool { return true }, func(*outbox.Post) {})
+	return e.erasePosts(ctx, e.Store.PostsByKey(ctx, e.Key, within, outbox.KeyPage), func(*outbox.Post) bool { return true }, func(*outbox.Post) {})
 }
 
 func (e *Erase) unindexedTimers(ctx context.Context) error {

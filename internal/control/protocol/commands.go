@@ -45,12 +45,17 @@ const (
 	maxTraceIDBytes = 24 << 10
 )
 
+// MaxKeyMatches limits the answer to a trace by key.
+const MaxKeyMatches = 100
+
 // Trace asks what a service's inbox and outbox know of some messages.
 type Trace struct {
 	Header
 	IDs []replay.ID `json:"ids,omitzero"`
 	// KeyDigest, in place of IDs, asks for the ids of the latest messages with a key.
 	KeyDigest string `json:"key_digest,omitempty"`
+	// Limit lowers how many those are, from MaxKeyMatches.
+	Limit int `json:"limit,omitempty"`
 	// InboxOnly leaves posts and errors out of the answer.
 	InboxOnly bool `json:"inbox_only,omitempty"`
 }
@@ -59,6 +64,9 @@ func (*Trace) Kind() replay.Type  { return replay.TypeTrace }
 func (*Trace) allowsAllServices() {}
 
 func (t *Trace) check() error {
+	if t.Limit != 0 && (t.Limit < 0 || t.Limit > MaxKeyMatches || t.KeyDigest == "") {
+		return fmt.Errorf(`"limit" goes with "key_digest", and is from 1 to %d`, MaxKeyMatches)
+	}
 	if t.KeyDigest != "" {
 		if t.IDs != nil {
 			return errors.New(`a trace takes "ids" or "key_digest", and not both`)

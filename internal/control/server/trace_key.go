@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -18,11 +19,8 @@ import (
 	"github.com/reprise/reprise/replay"
 )
 
-const (
-	maxKeyMatches = 100
-	// sampledEntries is how many entries are looked at for a sign of an older release.
-	sampledEntries = 16
-)
+// sampledEntries is how many entries are looked at for a sign of an older release.
+const sampledEntries = 16
 
 // traceKey answers with the latest messages that the service has posted or handled under a key.
 func (s *server) traceKey(ctx context.Context, command *protocol.Trace, result *replay.Result) error {
@@ -38,16 +36,19 @@ func (s *server) traceKey(ctx context.Context, command *protocol.Trace, result *
 		return err
 	}
 	// Timers sort by when they are due, so they are listed apart, or they could crowd out all that has happened.
-	now := boxes.PostIDAt(time.Now())
+	now, limit := boxes.PostIDAt(time.Now()), cmp.Or(command.Limit, protocol.MaxKeyMatches)
 	var posted, scheduled, handled []replay.KeyMatch
 	var unindexed bool
 	group, ctx := errgroup.WithContext(ctx)
-	goGuarded(group, func() (err error) { posted, err = s.postedUnder(ctx, key, boxes.IDRange{Before: now}); return err })
 	goGuarded(group, func() (err error) {
-		scheduled, err = s.postedUnder(ctx, key, boxes.IDRange{After: now, Before: boxes.AllIDs().Before})
+		posted, err = s.postedUnder(ctx, key, boxes.IDRange{Before: now}, limit)
 		return err
 	})
-	goGuarded(group, func() (err error) { handled, err = s.handledUnder(ctx, key); return err })
+	goGuarded(group, func() (err error) {
+		scheduled, err = s.postedUnder(ctx, key, boxes.IDRange{After: now, Before: boxes.AllIDs().Before}, limit)
+		return err
+	})
+	goGuarded(group, func() (err error) { handled, err = s.handledUnder(ctx, key, limit); return err })
 	goGuarded(group, func() (err error) { unindexed, err = s.hasUnindexedRows(ctx); return err })
 	if err := group.Wait(); err != nil {
 		return err
@@ -61,7 +62,10 @@ func (s *server) traceKey(ctx context.Context, command *protocol.Trace, result *
 		if seen[match.ID] {
 			continue
 		}
-		if seen[match.ID] = true; len(result.KeyMatches) == maxKeyMatches || !jsonsize.Append(&left, &result.KeyMatches, match) {
+		if command.Limit > 0 && len(result.KeyMatches) == command.Limit {
+			break
+		}
+		if seen[match.ID] = true; len(result.KeyMatches) == limit || !jsonsize.Append(&left, &result.KeyMatches, match) {
 			causes = append(causes, "older messages with this key are left out")
 			break
 		}
@@ -74,9 +78,9 @@ func (s *server) traceKey(ctx context.Context, command *protocol.Trace, result *
 }
 
 // postedUnder lists a key's latest posts, each followed by the message that caused it if that has the key too.
-// It gives one more than an answer holds, if there are so many.
-func (s *server) postedUnder(ctx context.Context, key boxes.Digest, within boxes.IDRange) (matches []replay.KeyMatch, err error) {
-	for page, err := range s.Store.Read(ctx, s.Store.PostsByKey(ctx, key, within)) {
+// It gives more than limit, if there are so many.
+func (s *server) postedUnder(ctx context.Context, key boxes.Digest, within boxes.IDRange, limit int) (matches []replay.KeyMatch, err error) {
+	for page, err := range s.Store.Read(ctx, s.Store.PostsByKey(ctx, key, within, limit+1)) {
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +90,7 @@ func (s *server) postedUnder(ctx context.Context, key boxes.Digest, within boxes
 				matches = append(matches, replay.KeyMatch{ID: replay.ID(post.Parent), Time: post.CommittedAt()})
 			}
 		}
-		if len(matches) > maxKeyMatches {
+		if len(matches) > limit {
 			break
 		}
 	}
@@ -94,7 +98,7 @@ func (s *server) postedUnder(ctx context.Context, key boxes.Digest, within boxes
 }
 
 // handledUnder lists a key's latest messages that no post leads to. A message may have an entry for each of several handlers.
-func (s *server) handledUnder(ctx context.Context, key boxes.Digest) (matches []replay.KeyMatch, err error) {
+func (s *server) handledUnder(ctx context.Context, key boxes.Digest, limit int) (matches []replay.KeyMatch, err error) {
 	ids := make(map[string]bool)
 	for entry, err := range s.Store.IndexedByKey(ctx, key) {
 		if err != nil {
@@ -104,7 +108,7 @@ func (s *server) handledUnder(ctx context.Context, key boxes.Digest) (matches []
 			continue
 		}
 		matches = append(matches, replay.KeyMatch{ID: replay.ID(entry.MessageID()), Time: entry.Time()})
-		if ids[entry.MessageID()] = true; len(ids) > maxKeyMatches || len(matches) == 2*boxes.MaxBatch {
+		if ids[entry.MessageID()] = true; len(ids) > limit || len(matches) == 2*boxes.MaxBatch {
 			break
 		}
 	}

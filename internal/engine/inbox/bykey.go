@@ -90,7 +90,7 @@ func (in *Inbox) IndexedByKey(ctx context.Context, key boxes.Digest) iter.Seq2[E
 
 func (in *Inbox) linkedByKey(ctx context.Context, key boxes.Digest) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for page, err := range in.outbox.Read(ctx, in.outbox.PostsByKey(ctx, key, boxes.AllIDs())) {
+		for page, err := range in.outbox.Read(ctx, in.outbox.PostsByKey(ctx, key, boxes.AllIDs(), outbox.KeyPage)) {
 			if err != nil {
 				yield(Entry{}, err)
 				return

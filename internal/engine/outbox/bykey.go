@@ -42,14 +42,14 @@ func (p *Post) ParentKey() (key boxes.EntryKey, linked bool) {
 	return boxes.EntryKey{Message: boxes.DigestOf(p.Parent), Handler: p.ParentEntry}, !p.ParentEntry.IsZero()
 }
 
-// PostsByKey lists the posts with a record key. Unlike other listings it starts at the highest id. The store must have [boxes.KeyIndex].
-func (o *Outbox) PostsByKey(ctx context.Context, key boxes.Digest, within boxes.IDRange) Listing {
+// PostsByKey lists the posts with a record key, pageSize at a time. Unlike other listings it starts at the highest id. The store must have [boxes.KeyIndex].
+func (o *Outbox) PostsByKey(ctx context.Context, key boxes.Digest, within boxes.IDRange, pageSize int) Listing {
 	return func(yield func([]boxes.PostID, error) bool) {
 		for within := within; within.After.Compare(within.Before) < 0; {
 			ids, err := storage.Call(ctx, o.client, "listing posts by key", func(ctx context.Context) ([]boxes.PostID, error) {
-				return o.client.Driver.PostsByKey(ctx, key, within, KeyPage)
+				return o.client.Driver.PostsByKey(ctx, key, within, pageSize)
 			})
-			if err == nil && len(ids) == 0 || !yield(ids, err) || err != nil || len(ids) < KeyPage {
+			if err == nil && len(ids) == 0 || !yield(ids, err) || err != nil || len(ids) < pageSize {
 				return
 			}
 			within.Before = ids[len(ids)-1]

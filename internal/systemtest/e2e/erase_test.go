@@ -55,6 +55,8 @@ func (s *shop) take(_ context.Context, req *dispatcher.Request[[]byte], cart *[]
 	switch string(req.Body) {
 	case "reject":
 		return dispatcher.Reject(errors.New(secret(customer, "error")))
+	case "many":
+		return req.Post(slices.Repeat([]message.Draft{s.out.New(customer, nil)}, 20)...)
 	case "small":
 		return req.Post(s.out.New(customer, []byte(secret(customer, "body"))))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/reprise/reprise/internal/testenv/workertest"
 	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
+	"github.com/reprise/reprise/replay/tracer"
 )
 
 func (s *shop) traceKey(key string) (ids []string, cause string) {
@@ -28,6 +29,35 @@ func (s *shop) traceKey(key string) (ids []string, cause string) {
 		ids = append(ids, string(match.ID))
 	}
 	return ids, answer.Cause
+}
+
+func TestATraceByKeyDrawsTheLatestFlowsHoweverManyMessagesTheKeyHas(t *testing.T) {
+	t.Parallel()
+	s := openShop(workertest.Embedded(t))
+	latest := func(limit int) (roots []replay.ID, more bool) {
+		found, err := tracer.TraceKey(t.Context(), s.client, []byte("ann"), limit)
+		require.NoError(t, err)
+		assert.Empty(t, found.Unsearched)
+		for _, flow := range found.Flows {
+			roots = append(roots, flow.Roots[0].ID)
+		}
+		return roots, found.More
+	}
+	s.place("first", "ann", "small")
+	s.place("second", "ann", "small")
+	s.place("third", "ann", "many")
+	roots, more := latest(2)
+	assert.Equal(t, []replay.ID{"third", "second"}, roots, "one flow has more messages than were first asked for")
+	assert.True(t, more)
+	roots, more = latest(3)
+	assert.Equal(t, []replay.ID{"third", "second", "first"}, roots)
+	assert.False(t, more)
+
+	ids, err := s.worker.Store().Deposit(t.Context(), slices.Repeat([]message.Draft{s.out.New("ann", nil)}, 300)...)
+	require.NoError(t, err)
+	roots, more = latest(1)
+	assert.Equal(t, []replay.ID{replay.ID(ids[299].String())}, roots)
+	assert.True(t, more)
 }
 
 func TestATraceByKeyNamesTheLatestMessagesAndSaysWhatItLeavesOut(t *testing.T) {

@@ -108,7 +108,7 @@ func (s *system) notice(ctx context.Context, client *control.Client, lost messag
 }
 
 func (s *system) repair(ctx context.Context, client *control.Client, finding stalled.Finding) error {
-	s.say("\n4. Its fix, `reprise audit --repair`, has payment send that message to shipping alone.")
+	s.say("\n4. Its fix, `reprise audit … --repair`, has payment send that message to shipping alone.")
 	result, err := client.Run(ctx, *finding.Fixes[0].Run, nil)
 	if err != nil {
 		return err
