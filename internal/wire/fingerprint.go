@@ -10,11 +10,6 @@ import (
 	"github.com/reprise/reprise/message"
 )
 
-// IdentityOf returns what tells a message from others with its id.
-func IdentityOf(m *message.Message) dedup.Identity {
-	return dedup.Identity{Topic: m.Topic, Source: m.Source, Fingerprint: m.Fingerprint}
-}
-
 func fingerprint(m *message.Message) dedup.Fingerprint {
 	f := dedup.Fingerprint{Body: max(xxhash.Sum64(compactJSON(m.Body)), 1)}
 	if m.Type != "" && m.Type != message.Untyped {
