@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"bytes"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -118,6 +119,52 @@ func TestAnIndexReadsEachRecordOnceAndVerifiesInTurn(t *testing.T) {
 		require.Equal(t, deadletter.Open, letter.State)
 	}
 	assert.EqualValues(t, 705, x.fetched.Load())
+}
+
+// traces counts the queries that the inbox has had.
+func (x *indexed) traces() (n int) {
+	for _, command := range x.ReadAll(x.ControlTopic()) {
+		if bytes.Contains(command.Body, []byte(`"type":"trace"`)) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestAnIndexAsksAgainOnlyWhileTheServiceReadsAndThenSeldom(t *testing.T) {
+	x := startIndexed(t)
+	x.writeLetters("old-", 200)
+	for range 5 {
+		require.Len(t, x.list(), 200)
+	}
+	assert.Equal(t, 2, x.traces(), "nothing was read, so each letter is asked about once")
+
+	services, err := x.client.Status(t.Context(), x.service)
+	require.NoError(t, err)
+	for range 50 {
+		services[0].Status.Committed[x.fragile.Topic]++
+		_, err := x.index.List(t.Context(), x.client, services[0], deadletter.Filter{})
+		require.NoError(t, err)
+	}
+	assert.Greater(t, x.traces(), 2)
+	assert.Less(t, x.traces(), 20, "where asking each time would take 100")
+}
+
+func TestAnIndexFindsAHandledCopyThoughTheOffsetsAreHeldBack(t *testing.T) {
+	x := startIndexed(t)
+	x.Produce(workertest.Record(x.fragile.Topic, "copied", "key", ""))
+	x.AwaitCommitted("fragile", x.fragile.Topic, 1)
+	require.Len(t, x.list(), 1)
+	services, err := x.client.Status(t.Context(), x.service)
+	require.NoError(t, err)
+
+	x.fragile.Fixed.Store(true)
+	x.Produce(workertest.Record(x.fragile.Topic, "copied", "key", ""))
+	x.AwaitCommitted("fragile", x.fragile.Topic, 2)
+	services[0].Status.Lag[x.fragile.Topic] = 2 // as if a stuck record came before the copy
+	letters, err := x.index.List(t.Context(), x.client, services[0], deadletter.Filter{})
+	require.NoError(t, err)
+	assert.Empty(t, letters)
 }
 
 func TestAnIndexForgetsTheLettersThatKafkaHasLost(t *testing.T) {

@@ -69,7 +69,7 @@ func (c *cursor) readTo(ctx context.Context, producer *kafka.Producer, to extent
 	}
 	follower := producer.Follow(to.topic, kafka.Offsets{Next: c.next}, kgo.KeepControlRecords()) // one may be the last record
 	defer follower.Close()
-	for polls := 0; isBehind(); {
+	for emptyPolls := 0; isBehind(); {
 		records, err := follower.Poll(ctx)
 		for _, fetched := range records {
 			record, _ := kafka.Detach(fetched)
@@ -80,9 +80,10 @@ func (c *cursor) readTo(ctx context.Context, producer *kafka.Producer, to extent
 		for partition, offset := range follower.Offsets().Next {
 			c.next[partition] = min(offset, to.ends[partition])
 		}
+		emptyPolls++
 		if len(records) > 0 {
-			polls = 0
-		} else if polls++; err == nil && polls > 2 { // a poll also ends empty when the follower checks its topic
+			emptyPolls = 0
+		} else if err == nil && emptyPolls > 2 { // a poll also ends empty when the follower checks its topic
 			err = errors.New("the broker sends no records")
 		}
 		if err != nil {

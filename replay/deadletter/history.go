@@ -102,7 +102,8 @@ func (h history) stateOf(letter *DeadLetter) State {
 		latest.listed = true
 		h.latest[letter.Ref] = latest
 	}
-	switch closed := h.closed[failureKey(letter.Ref, letter.FailedAt)]; {
+	closed := h.closed[failureKey(letter.Ref, letter.FailedAt)]
+	switch {
 	case closed != nil:
 		return closed.state
 	case !isLatest:

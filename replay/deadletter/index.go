@@ -6,10 +6,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
-	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/control/rpc"
 	"github.com/reprise/reprise/internal/kafka"
 	"github.com/reprise/reprise/internal/text"
@@ -18,11 +19,7 @@ import (
 	"github.com/reprise/reprise/replay/control"
 )
 
-const (
-	// verifiedPerList is how many letters [Index.List] finds still open, before it stops asking the inbox.
-	verifiedPerList = 5 * protocol.MaxTraceIDs
-	maxIndexedError = 1 << 10
-)
+const maxIndexedError = 1 << 10
 
 // Index keeps the descriptions of services' open dead letters in memory, for a program that asks again and again.
 // Its zero value is ready for use with one control topic. It is safe for concurrent use.
@@ -34,7 +31,8 @@ type Index struct {
 // List reads the records that were written since the last call, and returns the service's open dead letters that
 // match, the oldest first. service is from [control.Client.Status], and the filter's Service and Closed are ignored.
 //
-// Each call asks the inbox about some hundreds of letters, in turn. Those whose turn has not come are [Unverified].
+// Each call asks the inbox about some hundreds of new letters. Those whose turn has not come are [Unverified].
+// While the service reads a letter's topic, another copy may be handled, so it is asked again: about 100 letters in 30 seconds.
 func (x *Index) List(ctx context.Context, client *control.Client, service control.Service, filter Filter) ([]DeadLetter, error) {
 	conn := (*rpc.Conn)(client)
 	if service.Profile == nil {
@@ -67,7 +65,7 @@ func (x *Index) of(service string) *serviceIndex {
 		x.services = make(map[string]*serviceIndex)
 	}
 	if x.services[service] == nil {
-		x.services[service] = &serviceIndex{lock: semaphore.NewWeighted(1)}
+		x.services[service] = &serviceIndex{lock: semaphore.NewWeighted(1), rechecks: rate.NewLimiter(rate.Every(recheckInterval), recheckBurst)}
 	}
 	return x.services[service]
 }
@@ -82,14 +80,15 @@ type serviceIndex struct {
 	// open has the letters by ref. sorted has the same ones, or is nil after a change.
 	open   map[string]*indexed
 	sorted []*indexed
-	// lists counts the calls.
-	lists int
+	// rechecks limits the queries about letters that the inbox was asked about before.
+	rechecks *rate.Limiter
 }
 
 type indexed struct {
 	DeadLetter
-	// verifiedIn is the call that last asked the inbox about it, or 0.
-	verifiedIn int
+	// verifiedAt is when the inbox was last asked about it, if ever, and committed the service's offsets just before.
+	verifiedAt time.Time
+	committed  int64
 }
 
 // update reads new records. It starts over once retention or a re-creation has taken records that it has read.
@@ -146,37 +145,4 @@ func (s *serviceIndex) oldestFirst() []*indexed {
 		})
 	}
 	return s.sorted
-}
-
-// verifySome asks about the letters that have waited longest for it, and drops those that were handled since.
-// Those do not count to the limit, so that it never leaves only handled ones.
-func (s *serviceIndex) verifySome(ctx context.Context, conn *rpc.Conn, service control.Service) error {
-	if service.Status == nil {
-		return nil
-	}
-	s.lists++
-	queue := slices.Clone(s.oldestFirst())
-	slices.SortStableFunc(queue, func(a, b *indexed) int { return a.verifiedIn - b.verifiedIn })
-	stillOpen := 0
-	for batch := range slices.Chunk(queue, protocol.MaxTraceIDs) {
-		letters := make([]DeadLetter, len(batch))
-		for i := range batch {
-			letters[i] = batch[i].DeadLetter
-			letters[i].State = Unverified
-		}
-		if err := verify(ctx, conn, service, letters); err != nil {
-			return err
-		}
-		for i, letter := range batch {
-			if letter.State, letter.verifiedIn = letters[i].State, s.lists; letter.State == Handled {
-				s.drop(letter.Ref)
-			} else {
-				stillOpen++
-			}
-		}
-		if stillOpen >= verifiedPerList {
-			break
-		}
-	}
-	return nil
 }

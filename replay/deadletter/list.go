@@ -77,14 +77,16 @@ func listBatches(ctx context.Context, conn *rpc.Conn, service control.Service, f
 	}
 	err = conn.ScanDeadLetters(ctx, topic, service.Name, since, func(stored wire.DeadLetter) error {
 		letter := describe(stored, service.Profile)
-		if letter.State = history.stateOf(&letter); letter.State == "" || letter.State != Unverified && !filter.Closed || !matcher.matchesLetter(&letter) {
+		letter.State = history.stateOf(&letter)
+		if letter.State == "" || letter.State != Unverified && !filter.Closed || !matcher.matchesLetter(&letter) {
 			return nil
 		}
 		if letter.State == Discarded {
 			closed := history.closed[failureKey(letter.Ref, letter.FailedAt)]
 			letter.DiscardedBy, letter.DiscardReason = closed.by, closed.reason
 		}
-		if batch, size = append(batch, letter), size+letter.Bytes; len(batch) < protocol.MaxTraceIDs && size < maxBatchBytes {
+		batch, size = append(batch, letter), size+letter.Bytes
+		if len(batch) < protocol.MaxTraceIDs && size < maxBatchBytes {
 			return nil
 		}
 		return flush()
@@ -109,7 +111,8 @@ func verify(ctx context.Context, conn *rpc.Conn, service control.Service, letter
 		}
 		for i, traced := range answer.Sightings[:min(n, len(answer.Sightings))] {
 			if letter := &letters[i]; letter.State == Unverified {
-				if letter.State = Open; letter.isHandled(traced, service.Profile) {
+				letter.State = Open
+				if letter.isHandled(traced, service.Profile) {
 					letter.State = Handled
 				}
 			}
@@ -126,7 +129,8 @@ func (l *DeadLetter) isHandled(traced replay.TraceResult, profile *replay.Profil
 		if !sameHandler || entry.Rerun != l.Rerun || !l.identity.Matches(identity.OfEntry(&entry)) {
 			continue
 		}
-		if handled = entry.Status == inbox.Done.String(); !handled {
+		handled = entry.Status == inbox.Done.String()
+		if !handled {
 			break
 		}
 	}

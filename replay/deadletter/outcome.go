@@ -70,7 +70,8 @@ func (t *Tracker) update(ctx context.Context, client *control.Client, index *Ind
 	// Another message may hold the offsets back. The map's order gives each letter its turn.
 	var some []DeadLetter
 	for _, letter := range t.waiting {
-		if some = append(some, letter); len(some) == verifiedPerList {
+		some = append(some, letter)
+		if len(some) == verifiedPerList {
 			break
 		}
 	}

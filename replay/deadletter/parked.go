@@ -30,7 +30,8 @@ func Release(ctx context.Context, client *control.Client, request Request) (summ
 	conn, by := (*rpc.Conn)(client), cmp.Or(request.By, sender.Name())
 	summary.DryRun = request.DryRun
 	summary.UnmatchedIDs, err = parkedPages(ctx, conn, request.Filter, func(posts []replay.Post) error {
-		if summary.Matched += len(posts); request.DryRun || len(posts) == 0 {
+		summary.Matched += len(posts)
+		if request.DryRun || len(posts) == 0 {
 			summary.Sent += len(posts)
 			return nil
 		}
@@ -73,7 +74,8 @@ func parkedPages(ctx context.Context, conn *rpc.Conn, filter Filter, visit func(
 		for _, post := range posts {
 			matcher.markFound(replay.ID(post.ID.String()))
 		}
-		if after, err = page.Next, visit(posts); err != nil || after == (boxes.PostID{}) {
+		after = page.Next
+		if err := visit(posts); err != nil || after == (boxes.PostID{}) {
 			return matcher.unmatched(), err
 		}
 	}

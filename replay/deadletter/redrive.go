@@ -53,7 +53,8 @@ func Redrive(ctx context.Context, client *control.Client, request Request) (Summ
 		if letter.Redrives >= cmp.Or(request.MaxRedrives, DefaultMaxRedrives) {
 			return false
 		}
-		if letter.Redrives++; request.Body != nil {
+		letter.Redrives++
+		if request.Body != nil {
 			letter.Correct(request.Body)
 		}
 		return true
@@ -109,7 +110,10 @@ func send(ctx context.Context, client *control.Client, request Request, newForma
 		for i, err := range conn.Producer().Produce(ctx, records) {
 			if err != nil {
 				first = cmp.Or(first, fmt.Errorf("sending to %s: %w", records[i].Topic, err))
-			} else if summary.Sent++; request.OnSent != nil {
+				continue
+			}
+			summary.Sent++
+			if request.OnSent != nil {
 				request.OnSent(sending[i])
 			}
 		}
@@ -121,7 +125,8 @@ func send(ctx context.Context, client *control.Client, request Request, newForma
 	}
 	var only []DeadLetter
 	summary.UnmatchedIDs, err = listBatches(ctx, conn, service, request.Filter, func(letters []DeadLetter) error {
-		if only = append(only, letters...); len(only) > 1 {
+		only = append(only, letters...)
+		if len(only) > 1 {
 			return fmt.Errorf("a corrected body is for one dead letter, and several match, such as those with the refs %s and %s", only[0].Ref, only[1].Ref)
 		}
 		return nil
