@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -13,8 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/internal/console"
+	"github.com/reprise/reprise/internal/control/protocol"
 	"github.com/reprise/reprise/internal/testenv/replaytest"
 	"github.com/reprise/reprise/internal/testenv/workertest"
+	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/replay"
 )
 
@@ -67,14 +70,43 @@ func TestManyPagesShareOneQueryOfEachKind(t *testing.T) {
 		})
 	}
 	pages.Wait()
+	assert.Equal(t, map[replay.Type]int{replay.TypeStatus: 1, replay.TypeJobs: 1}, commands(rig))
+}
 
-	asked := make(map[replay.Type]int)
+// commands counts those on the control topic by type.
+func commands(rig *workertest.Rig) map[replay.Type]int {
+	counts := make(map[replay.Type]int)
 	for _, msg := range rig.ReadAll(rig.ControlTopic()) {
 		var command replay.Command
-		require.NoError(t, json.Unmarshal(msg.Body, &command))
-		asked[command.Type]++
+		require.NoError(rig.T, json.Unmarshal(msg.Body, &command))
+		counts[command.Type]++
 	}
-	assert.Equal(t, map[replay.Type]int{replay.TypeStatus: 1, replay.TypeJobs: 1}, asked)
+	return counts
+}
+
+func TestAnIdlePageAsksAboutEachLetterAndParkedPostOnce(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	fragile := replaytest.StartFragile(rig, "it is broken")
+	rig.Produce(workertest.Record(fragile.Topic, "dead", "", ""))
+	rig.AwaitCommitted("fragile", fragile.Topic, 1)
+	_, err := fragile.Store().Park(t.Context(), message.Record{Topic: "out"}, errors.New("it is too large"))
+	require.NoError(t, err)
+	page := api{t, serve(t, rig, &console.Console{Refresh: 100 * time.Millisecond})}
+
+	versions := make(map[int64]bool)
+	rig.Await("five snapshots have both findings, with their causes", func() bool {
+		body := page.post("overview", "{}").body
+		var overview struct{ Version int64 }
+		require.NoError(t, json.Unmarshal([]byte(body), &overview))
+		if strings.Contains(body, "it is broken") && strings.Contains(body, "it is too large") {
+			versions[overview.Version] = true
+		}
+		return len(versions) == 5
+	})
+	asked := commands(rig)
+	assert.Equal(t, 1, asked[replay.TypeTrace])
+	assert.Equal(t, 1, asked[replay.TypeParked])
 }
 
 func TestOnlyWhatWasCountedRunsAndOnlyOnce(t *testing.T) {
@@ -108,6 +140,56 @@ func TestLettersFromAWorkerWithASlowClockAreNotDiscardedUncounted(t *testing.T) 
 	require.NoError(t, replaytest.Producer(rig).Send(t.Context(), late.Record(service+".dead")))
 	assert.Contains(t, page.await(page.post("confirm", `{"id":%q,"reason":"tests"}`, counted.ID)).Error, "2 match now, and 1 were confirmed")
 	assert.Empty(t, rig.ReadAll(service+".redrive"))
+}
+
+func TestAReplayToWhichASlowClockHasAddedSendsNothing(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	out, shop := rig.Topic("out", 2), rig.Start("shop")
+	replaytest.Deposit(rig, shop.Store(), out, 3)
+	replaytest.AwaitLeaders(rig, "shop")
+	page := api{t, serve(t, rig, &console.Console{})}
+	counted := page.finish(page.post("propose", `{"kind":"replay","service":%q,"from":"1h"}`, rig.Name("shop")))
+
+	replaytest.DepositBackdated(rig, shop.Store(), out)
+	assert.Contains(t, page.await(page.post("confirm", `{"id":%q}`, counted.ID)).Error, "4 match now, and 3 were confirmed")
+	assert.Len(t, rig.ReadAll(out.Name()), 3+1)
+}
+
+func TestADryRunThatIsNotAnsweredPromisesNoRun(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	rig.Start("shop")
+	replaytest.AwaitLeaders(rig, "shop")
+	page := api{t, serve(t, rig, &console.Console{Wait: time.Millisecond})}
+	problem := page.await(page.post("propose", `{"kind":"replay","service":"absent","from":"1h"}`)).Error
+	assert.Contains(t, problem, "no worker answers for absent")
+	assert.NotContains(t, problem, "runs if")
+}
+
+func TestALongListOfIDsThatWaitedForItsServiceSaysWhatWasNotSent(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	shop := rig.Start("shop")
+	replaytest.AwaitLeaders(rig, "shop")
+	page := api{t, serve(t, rig, &console.Console{Wait: 500 * time.Millisecond, Refresh: 100 * time.Millisecond})}
+	ids := make([]string, protocol.MaxCommandBytes/500)
+	for i := range ids {
+		ids[i] = fmt.Sprintf(`"%0600d"`, i)
+	}
+	var counted task
+	rig.Await("the dry run is answered within the short wait", func() bool {
+		counted = page.await(page.post("propose", `{"kind":"replay","service":%q,"ids":[%s]}`, rig.Name("shop"), strings.Join(ids, ",")))
+		return counted.Phase == "counted"
+	})
+
+	shop.Stop()
+	confirmed := page.post("confirm", `{"id":%q}`, counted.ID)
+	rig.Await("it waits", func() bool {
+		return strings.Contains(page.post("task", `{"id":%q}`, counted.ID).body, `"phase":"waiting"`)
+	})
+	rig.Start("shop")
+	assert.Contains(t, page.await(confirmed).Error, "those after the one that waited were not sent")
 }
 
 func TestAnActionThatCouldReachMoreThanWasMeantIsRefused(t *testing.T) {

@@ -34,7 +34,8 @@ func bodyOf(value []byte) body {
 		return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 	}
 	raw := string(value)
-	switch lines := strings.ReplaceAll(raw, "\r\n", "\n"); {
+	lines := strings.ReplaceAll(raw, "\r\n", "\n")
+	switch {
 	case isText(raw):
 		return body{plainText, raw}
 	case isText(lines) && strings.ReplaceAll(lines, "\n", "\r\n") == raw:

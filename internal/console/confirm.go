@@ -85,7 +85,8 @@ func (s *server) cancel(ctx context.Context, in struct{ ID, Service string }) (n
 	defer s.monitor.pollSoon()
 	t, job := s.tasks.find(in.ID), in.ID
 	if t != nil {
-		if job = t.stopUnlessJob(); job == "" {
+		job = t.stopUnlessJob()
+		if job == "" {
 			return none, nil
 		}
 	}
@@ -93,7 +94,8 @@ func (s *server) cancel(ctx context.Context, in struct{ ID, Service string }) (n
 	if err != nil {
 		return none, err
 	}
-	switch result, err := client.Run(ctx, replay.Command{Type: replay.TypeCancel, Service: in.Service, Job: job, Reason: "cancelled in the console"}, nil); {
+	result, err := client.Run(ctx, replay.Command{Type: replay.TypeCancel, Service: in.Service, Job: job, Reason: "cancelled in the console"}, nil)
+	switch {
 	case t != nil && (errors.Is(err, control.ErrNoAnswer) || err == nil && result.State == replay.Done):
 		t.update(func(p *progress) { p.Cancelled = true }) // with no answer, the cancel waits on the topic behind the job
 		return none, nil

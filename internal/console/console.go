@@ -13,7 +13,7 @@ import (
 
 	"github.com/reprise/reprise/internal/control/rpc"
 	"github.com/reprise/reprise/internal/kafka"
-	"github.com/reprise/reprise/replay/deadletter"
+	"github.com/reprise/reprise/internal/stalled"
 )
 
 //go:embed page
@@ -46,7 +46,7 @@ type server struct {
 	background sync.WaitGroup
 
 	conn    *connection
-	letters deadletter.Index
+	cache   stalled.Cache
 	monitor *monitor
 	tasks   tasks
 	jobs    jobCache
@@ -60,7 +60,7 @@ func (c *Console) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	lifetime, stop := context.WithCancel(ctx)
 	s := &server{Console: c, lifetime: lifetime, conn: &connection{cluster: c.Cluster, controlTopic: c.ControlTopic, wait: cmp.Or(c.Wait, rpc.DefaultWait)}}
-	s.monitor = newMonitor(s.conn, &s.letters, cmp.Or(c.Refresh, defaultRefresh))
+	s.monitor = newMonitor(s.conn, &s.cache, cmp.Or(c.Refresh, defaultRefresh))
 	s.background.Go(func() { s.monitor.run(lifetime) })
 
 	var connections sync.WaitGroup

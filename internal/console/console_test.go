@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"net/http"
@@ -18,9 +19,9 @@ import (
 
 const token = "0123456789abcdef"
 
-// serve returns the URL of a console that is as patient as tests must be.
+// serve returns the URL of a console. Unless it has a Wait, it is as patient as tests must be.
 func serve(t *testing.T, rig *workertest.Rig, page *console.Console) string {
-	page.Cluster, page.ControlTopic, page.Wait = kafka.Cluster{Brokers: rig.Brokers}, rig.ControlTopic(), workertest.Patience
+	page.Cluster, page.ControlTopic, page.Wait = kafka.Cluster{Brokers: rig.Brokers}, rig.ControlTopic(), cmp.Or(page.Wait, workertest.Patience)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	ended := make(chan error, 1)

@@ -102,7 +102,8 @@ func (s *server) listJobs(ctx context.Context, _ struct{}) (jobListing, error) {
 
 func progressOf(job *replay.JobRecord) progress {
 	shown := progress{ID: job.Result.ID, Action: actionOf(job), By: job.Result.By, Started: job.Accepted, Phase: done, Result: &job.Result}
-	if shown.Count = countOf(shown.Action.Kind, &job.Result); job.Result.State == replay.Running {
+	shown.Count = countOf(shown.Action.Kind, &job.Result)
+	if job.Result.State == replay.Running {
 		shown.Phase = running
 	}
 	return shown

@@ -21,15 +21,15 @@ const (
 type listRequest struct {
 	Service, Handler, Error string
 	// After is the last page's Next.
-	After place
+	After sortKey
 }
 
 func (r listRequest) filter() deadletter.Filter {
 	return deadletter.Filter{Service: r.Service, Handler: r.Handler, Error: r.Error}
 }
 
-// place is where an item sorts. Unlike an offset, it stays right when earlier items are closed.
-type place struct {
+// sortKey is where an item sorts. Unlike an offset, it stays right when earlier items are closed.
+type sortKey struct {
 	Time time.Time `json:"time"`
 	Name string    `json:"name"`
 }
@@ -58,11 +58,11 @@ type listing struct {
 	Items  []item       `json:"items"`
 	Total  int          `json:"total"`
 	Errors []errorCount `json:"errors,omitempty"`
-	Next   *place       `json:"next,omitempty"`
+	Next   *sortKey     `json:"next,omitempty"`
 	// Unverified is set if the service could not say which have been handled since.
 	Unverified bool `json:"unverified,omitempty"`
 
-	after, last place
+	after, last sortKey
 	errorCounts map[string]int
 }
 
@@ -71,7 +71,7 @@ type errorCount struct {
 	Count int    `json:"count"`
 }
 
-func newListing(after place) *listing {
+func newListing(after sortKey) *listing {
 	return &listing{Items: []item{}, after: after, errorCounts: make(map[string]int)}
 }
 
@@ -79,7 +79,7 @@ func newListing(after place) *listing {
 func (l *listing) add(next item) {
 	l.Total++
 	l.errorCounts[next.Error]++
-	at := place{next.Time, cmp.Or(next.Ref, string(next.ID))}
+	at := sortKey{next.Time, cmp.Or(next.Ref, string(next.ID))}
 	switch {
 	case cmp.Or(at.Time.Compare(l.after.Time), strings.Compare(at.Name, l.after.Name)) <= 0:
 	case len(l.Items) < pageSize:
@@ -109,7 +109,7 @@ func (s *server) listDead(ctx context.Context, in listRequest) (*listing, error)
 	if err != nil {
 		return nil, err
 	}
-	letters, err := s.letters.List(ctx, client, services[0], in.filter())
+	letters, err := s.cache.Letters.List(ctx, client, services[0], in.filter())
 	list := newListing(in.After)
 	list.Unverified = services[0].Status == nil
 	for i := range letters {

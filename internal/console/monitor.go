@@ -11,11 +11,10 @@ import (
 	"github.com/reprise/reprise/internal/retry"
 	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/replay/control"
-	"github.com/reprise/reprise/replay/deadletter"
 )
 
 const (
-	// A page counts as open for this many refreshes after it last looked.
+	// A page counts as open for this many refreshes after it last asked.
 	openRefreshes = 3
 	// With no page open, the status is asked for once in this many refreshes, for the history alone.
 	idleRefreshes = 6
@@ -26,7 +25,7 @@ const (
 // monitor asks the services how they are doing. Pages only read what it last learned, so their number adds no load.
 type monitor struct {
 	conn    *connection
-	letters *deadletter.Index
+	cache   *stalled.Cache
 	refresh time.Duration
 	wake    chan struct{}
 	history history
@@ -34,7 +33,7 @@ type monitor struct {
 	lastListed map[string]time.Time
 
 	mu       sync.Mutex
-	lastLook time.Time
+	lastRead time.Time
 	services []control.Service
 	polledAt time.Time
 	// latest is nil while no page is open. problem is why it is not being renewed.
@@ -42,26 +41,26 @@ type monitor struct {
 	problem error
 }
 
-func newMonitor(conn *connection, letters *deadletter.Index, refresh time.Duration) *monitor {
-	return &monitor{conn: conn, letters: letters, refresh: refresh, wake: make(chan struct{}, 1), lastListed: make(map[string]time.Time)}
+func newMonitor(conn *connection, cache *stalled.Cache, refresh time.Duration) *monitor {
+	return &monitor{conn: conn, cache: cache, refresh: refresh, wake: make(chan struct{}, 1), lastListed: make(map[string]time.Time)}
 }
 
-// look returns what is known, without waiting, and notes that a page is open.
-func (m *monitor) look() (latest *snapshot, problem error) {
+// read returns what is known, without waiting, and notes that a page is open.
+func (m *monitor) read() (latest *snapshot, problem error) {
 	if !m.isWatched() {
 		m.forget()
 		defer m.pollSoon()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lastLook = time.Now()
+	m.lastRead = time.Now()
 	return m.latest, m.problem
 }
 
 func (m *monitor) isWatched() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return time.Since(m.lastLook) < openRefreshes*m.refresh
+	return time.Since(m.lastRead) < openRefreshes*m.refresh
 }
 
 func (m *monitor) forget() {
@@ -142,7 +141,7 @@ func (m *monitor) poll(ctx context.Context) error {
 			return err
 		}
 	}
-	report, err := stalled.Find(ctx, client, services, m.letters)
+	report, err := stalled.Find(ctx, client, services, m.cache)
 	if err != nil {
 		return err
 	}

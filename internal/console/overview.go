@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/reprise/reprise/internal/engine/outbox"
 	"github.com/reprise/reprise/internal/stalled"
 	"github.com/reprise/reprise/replay/control"
 )
@@ -33,6 +34,8 @@ type overview struct {
 	Now           time.Time `json:"now"`
 	RefreshMillis int64     `json:"refresh_millis"`
 	Bodies        bool      `json:"bodies"`
+	// MaxCounted is where a service stops counting its unsent posts, parked posts and timers.
+	MaxCounted int `json:"max_counted"`
 	// Problem is why there is no newer snapshot.
 	Problem string `json:"problem,omitempty"`
 	// Snapshot is left out if the page has this Version already, or there is none yet.
@@ -41,13 +44,14 @@ type overview struct {
 }
 
 func (s *server) overview(_ context.Context, known struct{ Version int64 }) (overview, error) {
-	out := overview{Now: time.Now().UTC(), RefreshMillis: s.monitor.refresh.Milliseconds(), Bodies: s.Bodies}
-	latest, problem := s.monitor.look()
+	out := overview{Now: time.Now().UTC(), RefreshMillis: s.monitor.refresh.Milliseconds(), Bodies: s.Bodies, MaxCounted: outbox.MaxCounted}
+	latest, problem := s.monitor.read()
 	if problem != nil {
 		out.Problem = s.conn.explain(problem)
 	}
 	if latest != nil {
-		if out.Version = latest.version; out.Version != known.Version {
+		out.Version = latest.version
+		if out.Version != known.Version {
 			out.Snapshot = latest.encoded
 		}
 	}

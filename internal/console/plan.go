@@ -18,7 +18,7 @@ import (
 // by is who the services record as having given a command. The console has no users.
 const by = "the console"
 
-// plan is an action that selects the same messages whenever it runs, so that a dry run's count still holds.
+// plan is an action with its times fixed, so that it selects the same messages whenever it runs.
 type plan struct {
 	action
 	from, to replay.Time
@@ -135,7 +135,8 @@ func (p *plan) show() shownAction {
 
 // countOf is how many messages a result has acted on, in the unit that its kind is confirmed in.
 func countOf(k kind, result *replay.Result) int {
-	switch audit := cmp.Or(result.Audit, new(replay.AuditReport)); {
+	audit := cmp.Or(result.Audit, new(replay.AuditReport))
+	switch {
 	case k == kindRepair:
 		return audit.Repaired
 	case k == kindAccept && result.DryRun:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/control/protocol"
+	"github.com/reprise/reprise/internal/control/rpc"
 	"github.com/reprise/reprise/internal/guard"
 	"github.com/reprise/reprise/internal/retry"
 	"github.com/reprise/reprise/replay"
@@ -45,6 +46,9 @@ func (s *server) start(t *task) {
 
 func (r *run) do(ctx context.Context) error {
 	client, err := r.server.conn.client(ctx)
+	if err == nil {
+		err = r.recount(ctx, client)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -82,15 +86,18 @@ func (r *run) runCommand(ctx context.Context, client *control.Client) error {
 		r.report(result)
 	})
 	switch {
-	case errors.Is(err, control.ErrNoAnswer) && !r.dryRun && sent != "":
+	case errors.Is(err, control.ErrNoAnswer) && sent != "":
+		if r.dryRun { // the client's error says that the command may yet run, which would be read as the action itself
+			return (*rpc.Conn)(client).NoAnswer(command.Service)
+		}
 		if err := r.awaitService(ctx, sent); err != nil || sent == command.ID {
 			return err
 		}
 		return errors.New("its ids went in several commands, and those after the one that waited were not sent")
 	case err != nil:
 		return err
-	case r.dryRun && result.State != replay.Done && result.State != replay.Skipped:
-		return errors.New(result.Cause)
+	case r.dryRun && dryRunError(&result) != nil:
+		return dryRunError(&result)
 	default:
 		r.report(result)
 		return nil
@@ -123,7 +130,8 @@ func (r *run) awaitService(ctx context.Context, id string) error {
 		if i < 0 {
 			continue
 		}
-		if r.report(list.Jobs[i].Result); list.Jobs[i].Result.State != replay.Running {
+		r.report(list.Jobs[i].Result)
+		if list.Jobs[i].Result.State != replay.Running {
 			return nil
 		}
 		lastSeen = time.Now()

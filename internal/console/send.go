@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/reprise/reprise/internal/retry"
@@ -36,24 +35,7 @@ func (r *run) sendLetters(ctx context.Context, client *control.Client) error {
 		}
 		r.task.update(func(p *progress) { p.Count++ })
 	}
-	send := deadletter.Redrive
-	switch r.plan.Kind {
-	case kindDiscard:
-		send = deadletter.Discard
-	case kindRelease:
-		send = deadletter.Release
-	}
-	// The window's end is by the console's clock, and letters are dated by their workers', so more may have come to match.
-	if confirmed := r.task.show().Confirmed; confirmed != nil && r.plan.couldGrow() {
-		recount, err := send(ctx, client, r.plan.request(true))
-		if err != nil {
-			return err
-		}
-		if recount.Sent > *confirmed {
-			return fmt.Errorf("%d match now, and %d were confirmed, so nothing was done: count again", recount.Sent, *confirmed)
-		}
-	}
-	summary, err := send(ctx, client, request)
+	summary, err := r.plan.send(ctx, client, request)
 	r.task.update(func(p *progress) { p.Summary, p.Count = &summary, summary.Sent })
 	switch {
 	case err != nil || r.dryRun:
@@ -67,13 +49,24 @@ func (r *run) sendLetters(ctx context.Context, client *control.Client) error {
 	}
 }
 
+func (p *plan) send(ctx context.Context, client *control.Client, request deadletter.Request) (deadletter.Summary, error) {
+	switch p.Kind {
+	case kindDiscard:
+		return deadletter.Discard(ctx, client, request)
+	case kindRelease:
+		return deadletter.Release(ctx, client, request)
+	default:
+		return deadletter.Redrive(ctx, client, request)
+	}
+}
+
 // followRedrives outlasts a failure to ask, and leaves as waiting what has not ended in time.
 func (r *run) followRedrives(ctx context.Context, client *control.Client, tracker *deadletter.Tracker, sent int) error {
 	r.task.update(func(p *progress) { p.Phase, p.Outcomes = following, &outcomes{Waiting: sent} })
 	ctx, cancel := context.WithTimeout(ctx, maxFollowing)
 	defer cancel()
 	_ = retry.Backoff{First: 200 * time.Millisecond, Max: r.server.monitor.refresh}.Until(ctx, func() (bool, error) {
-		outcome, err := tracker.Update(ctx, client, &r.server.letters)
+		outcome, err := tracker.Update(ctx, client, &r.server.cache.Letters)
 		now := &outcomes{Handled: outcome.Handled, Failed: outcome.Failed, Waiting: outcome.Waiting}
 		for i := range outcome.Failures[:min(len(outcome.Failures), shownFailures)] {
 			now.Failures = append(now.Failures, itemOfLetter(&outcome.Failures[i]))
@@ -87,7 +80,8 @@ func (r *run) followRedrives(ctx context.Context, client *control.Client, tracke
 func (r *run) findRefusals(ctx context.Context, client *control.Client) error {
 	refused := new(outcomes)
 	_, err := deadletter.ListParked(ctx, client, r.plan.request(false).Filter, func(post replay.Post) error {
-		if refused.Failed++; refused.Failed <= shownFailures {
+		refused.Failed++
+		if refused.Failed <= shownFailures {
 			refused.Failures = append(refused.Failures, itemOfPost(&post))
 		}
 		return nil

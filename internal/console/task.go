@@ -19,7 +19,9 @@ const (
 	// A task is counting during its dry run, and then counted until someone confirms it.
 	counting phase = "counting"
 	counted  phase = "counted"
-	running  phase = "running"
+	// A confirmed task is recounting while it checks that no more have come to match.
+	recounting phase = "recounting"
+	running    phase = "running"
 	// A waiting task's command is on the control topic, and its service does not answer.
 	waiting phase = "waiting"
 	// A following task has sent dead letters back, and is finding out what becomes of them.
@@ -41,6 +43,8 @@ type progress struct {
 	// Count is how many messages it has acted on, or in its dry run would. Confirmed is the dry run's Count, once it runs.
 	Count     int  `json:"count"`
 	Confirmed *int `json:"confirmed,omitempty"`
+	// Grew is set if it did not run, since more matched by then than were confirmed.
+	Grew bool `json:"grew,omitempty"`
 	// Cancelled is set once a cancel has been sent.
 	Cancelled bool   `json:"cancelled,omitempty"`
 	Error     string `json:"error,omitempty"`

@@ -21,7 +21,7 @@ func (r *Report) addDeadLetters(ctx context.Context, client *control.Client, ser
 	}
 	letters, err := index.List(ctx, client, service, deadletter.Filter{})
 	if err != nil {
-		r.Unchecked = append(r.Unchecked, Note{service.Name, "dead letters", err.Error()})
+		r.Unchecked = append(r.Unchecked, Note{Service: service.Name, Kind: Dead, What: "dead letters", Why: err.Error()})
 	} else if len(letters) > 0 {
 		r.Findings = append(r.Findings, dead(service.Name, letters))
 	}
@@ -55,7 +55,8 @@ func commonestError(letters []deadletter.DeadLetter) string {
 	commonest, counts := letters[0].Error, make(map[string]int)
 	for i := range letters {
 		cause := letters[i].Error
-		if counts[cause]++; counts[cause] > counts[commonest] {
+		counts[cause]++
+		if counts[cause] > counts[commonest] {
 			commonest = cause
 		}
 	}
@@ -66,21 +67,15 @@ func commonestError(letters []deadletter.DeadLetter) string {
 	return cause
 }
 
-// addRefusals gives a finding of parked posts its examples. It stands without them, so an error does not matter.
-func (r *Report) addRefusals(ctx context.Context, client *control.Client) {
+// addRefusals gives a finding of parked posts its examples.
+func (r *Report) addRefusals(oldest []replay.Post) {
 	i := slices.IndexFunc(r.Findings, func(finding Finding) bool { return finding.Kind == Parked })
-	if i < 0 {
+	if i < 0 || len(oldest) == 0 {
 		return
 	}
 	finding := &r.Findings[i]
-	_, _ = deadletter.ListParked(ctx, client, deadletter.Filter{Service: finding.Service}, func(post replay.Post) error {
-		if finding.Examples == nil {
-			finding.Since, finding.Cause = post.Time, post.Refusal
-		}
+	finding.Since, finding.Cause = oldest[0].Time, oldest[0].Refusal
+	for _, post := range oldest {
 		finding.Examples = append(finding.Examples, Example{ID: replay.ID(post.ID.String()), Error: post.Refusal, Since: post.Time})
-		if len(finding.Examples) == maxExamples {
-			return deadletter.ErrStop
-		}
-		return nil
-	})
+	}
 }

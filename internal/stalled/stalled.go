@@ -94,25 +94,27 @@ type Fix struct {
 // Note is something of a service that cannot be checked.
 type Note struct {
 	Service string `json:"service"`
-	What    string `json:"what"`
-	Why     string `json:"why"`
+	// Kind is that of the findings that may be missing, if they are of just one.
+	Kind Kind   `json:"kind,omitempty"`
+	What string `json:"what"`
+	Why  string `json:"why"`
 }
 
 // concurrentServices is how many services' dead letters are read at once.
 const concurrentServices = 16
 
 // Find looks at services, which are from [control.Client.Status], and at their dead letters and parked posts.
-// letters may be nil. A program that calls Find again and again keeps one, so that each call reads only new records.
-func Find(ctx context.Context, client *control.Client, services []control.Service, letters *deadletter.Index) (Report, error) {
-	letters = cmp.Or(letters, new(deadletter.Index))
+// cache may be nil.
+func Find(ctx context.Context, client *control.Client, services []control.Service, cache *Cache) (Report, error) {
+	cache = cmp.Or(cache, new(Cache))
 	reports := make([]Report, len(services))
 	var group errgroup.Group
 	group.SetLimit(concurrentServices)
 	for i, service := range services {
 		group.Go(func() error {
 			reports[i] = ofStatus(service, time.Now())
-			reports[i].addDeadLetters(ctx, client, service, letters)
-			reports[i].addRefusals(ctx, client)
+			reports[i].addDeadLetters(ctx, client, service, &cache.Letters)
+			reports[i].addRefusals(cache.oldestParked(ctx, client, service))
 			return context.Cause(ctx)
 		})
 	}

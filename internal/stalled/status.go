@@ -51,15 +51,15 @@ func ofStatus(service control.Service, now time.Time) (report Report) {
 func unchecked(service control.Service) (notes []Note) {
 	switch {
 	case service.Profile == nil || service.Profile.Audit == "":
-		notes = append(notes, Note{service.Name, "lost and failing messages", "its release is too old to report them"})
+		notes = append(notes, Note{Service: service.Name, What: "lost and failing messages", Why: "its release is too old to report them"})
 	case service.Profile.Audit == "off" && len(service.Profile.Topics) > 0:
-		notes = append(notes, Note{service.Name, "lost messages", "its REPRISE_AUDIT is off"})
+		notes = append(notes, Note{Service: service.Name, Kind: Lost, What: "lost messages", Why: "its REPRISE_AUDIT is off"})
 	}
 	for _, unchecked := range service.Status.Unchecked {
 		notes = append(notes, OfUnchecked(service.Name, unchecked))
 	}
 	if service.Status.Truncated {
-		notes = append(notes, Note{service.Name, "further findings", "it has more workers, jobs or findings than an answer holds"})
+		notes = append(notes, Note{Service: service.Name, What: "further findings", Why: "it has more workers, jobs or findings than an answer holds"})
 	}
 	return notes
 }
@@ -76,7 +76,7 @@ func OfUnchecked(reader string, unchecked replay.Unchecked) Note {
 	if unchecked.Topic != "" {
 		what += " on " + unchecked.Topic
 	}
-	return Note{reader, what, unchecked.Why}
+	return Note{Service: reader, Kind: Lost, What: what, Why: unchecked.Why}
 }
 
 func silent(service control.Service) Finding {

@@ -60,8 +60,8 @@ func TestWhatCannotBeCheckedIsANoteAndNoFinding(t *testing.T) {
 	report := stalled.FromStatus([]control.Service{off, service("shop", replay.Status{Unchecked: []replay.Unchecked{{Topic: "in", Why: "its handler has no inbox"}}})})
 	assert.Empty(t, report.Findings)
 	assert.Equal(t, []stalled.Note{
-		{Service: "off", What: "lost messages", Why: "its REPRISE_AUDIT is off"},
-		{Service: "shop", What: "messages on in", Why: "its handler has no inbox"},
+		{Service: "off", Kind: stalled.Lost, What: "lost messages", Why: "its REPRISE_AUDIT is off"},
+		{Service: "shop", Kind: stalled.Lost, What: "messages on in", Why: "its handler has no inbox"},
 	}, report.Unchecked)
 }
 
