@@ -16,13 +16,13 @@ import { service } from "./views/service.js";
 import { services } from "./views/services.js";
 
 const views = new Map(Object.entries({ overview, services, flows, keys, dead, parked, audit, replay, rerun, jobs }));
-let view, title, moved = false;
+let view, title, viewChanged = false;
 
 function route() {
   const at = current(), before = title;
   view = at.view === "services" && at.name ? service : views.get(at.view) ?? overview;
   title = view.title ?? at.name;
-  moved = before !== undefined && title !== before;
+  viewChanged = before !== undefined && title !== before;
   dismiss();
   view.enter?.(at);
   redraw();
@@ -32,15 +32,15 @@ function page() {
   document.title = `${title} · Reprise`;
   return [
     header(view.section), staleBanner(),
-    h("main", { key: title, class: staleCause() && "stale" }, h("h1", { tabindex: "-1", drawn: arrive }, title), view.draw()),
+    h("main", { key: title, class: staleCause() && "stale" }, h("h1", { tabindex: "-1", afterDraw: focusHeading }, title), view.draw()),
     confirmation(), signIn(),
   ];
 }
 
-// arrive takes the keyboard and screen readers to a new view, as loading a page would.
-function arrive(heading) {
-  if (moved) {
-    moved = false;
+// focusHeading takes the keyboard and screen readers to a new view, as loading a page would.
+function focusHeading(heading) {
+  if (viewChanged) {
+    viewChanged = false;
     heading.focus({ preventScroll: true });
     scrollTo(0, 0);
   }

@@ -31,6 +31,7 @@ func TestTheConsoleInABrowser(t *testing.T) {
 		step{"it opens on what needs a person", (*shop).opensOnTrouble},
 		step{"every screen fits a phone", (*shop).fitsAPhone},
 	)()
+	s.billingFixed.Store(true) // early, since its finding takes some seconds to clear
 	together(inTurn(
 		step{"any id can be linked to", (*shop).linksToAnyID},
 		step{"a key leads to a stalled flow, which is resumed", (*shop).resumesAFlowFoundByKey},
@@ -53,8 +54,9 @@ func TestTheConsoleInABrowser(t *testing.T) {
 		step{"a timer is shown, and is no trouble", (*shop).showsATimer},
 	))
 	inTurn(
-		step{"it is calm when all is well", (*shop).isCalm},
+		step{"it is green when all is well", (*shop).isGreenWhenHealthy},
 		step{"what cannot be checked is not green", (*shop).showsNothingUncheckedAsGreen},
 		step{"an old snapshot is marked, though nothing has failed", (*shop).marksAnOldSnapshotThatHasNoError},
+		step{"a dry run and an erase are described as such", (*shop).describesJobsOfTheCommandLine},
 	)()
 }

@@ -37,7 +37,7 @@ func (s *shop) resumesAFlowFoundByKey(t *testing.T) {
 	b.inspect("flow")
 
 	runs := s.Runs()
-	b.click(".stall:has(+ .placed) .resume") // the stalls are in order of service
+	b.click(".stall:has(+ .outcome-region) .resume") // the stalls are in order of service
 	b.await(".confirm:not([aria-disabled])", "Replay 1 message")
 	assert.Equal(t, runs, s.Runs(), "a dry run sends nothing")
 	b.confirm("Replay 1 message")
@@ -85,6 +85,11 @@ func (s *shop) rerunsAHandler(t *testing.T) {
 	b.await(".outcome.good", "3 of 3 messages sent for a rerun")
 	workertest.Await(t, "the handler has run again", func() bool { return s.invoices.Load() == int64(2*len(oddIDs)) })
 	b.inspect("rerun")
+
+	b.choose("service", s.Name("mail"))
+	assert.Empty(t, b.value("handler"), "it was the other service's")
+	b.visit("#rerun/" + s.Name("order") + "?handler=place-order")
+	workertest.Await(t, "a new link starts the form afresh", func() bool { return b.value("handler")+b.value("from") == "place-order" })
 }
 
 func (s *shop) pausesByKeyboard(t *testing.T) {

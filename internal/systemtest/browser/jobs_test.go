@@ -51,14 +51,25 @@ func (s *shop) replaysWhatWasConfirmed(t *testing.T) {
 	b.click(".dismiss")
 
 	b.fill("from", "10m\r")
+	b.failNextCall("confirm")
+	b.confirm("Replay 5 messages")
+	b.await(".outcome.bad", "Replay failed.", "may have begun")
+
+	b.click(".submit")
 	b.await(".confirm:not([aria-disabled])", "Replay 5 messages")
 	replaytest.Deposit(rig, store, s.entries, 40)
+	replaytest.DepositBackdated(rig, store, s.entries)
+	b.click(".confirm")
+	b.await(".outcome.bad", "Nothing was done", "6 match now, and 5 were confirmed")
+	b.shoot("more-than-confirmed")
+	b.click(".again")
+	b.await(".confirm:not([aria-disabled])", "Replay 6 messages")
 	b.clickTimes(".confirm", 2)
-	b.await(".outcome.good", "5 of 5 messages resent")
-	assert.Len(t, rig.ReadAll(s.entries.Name()), 5+40+5)
+	b.await(".outcome.good", "6 of 6 messages resent")
+	assert.Len(t, rig.ReadAll(s.entries.Name()), 5+40+1+6)
 
 	b.visit("#jobs")
-	b.await(".job", "5 of 5 messages resent")
+	b.await(".job", "6 of 6 messages resent")
 	assert.NotRegexp(t, `(?m)^0 s ago`, b.text(".job:last-child time"), "ages go by the server's clock")
 }
 
@@ -94,7 +105,7 @@ func (s *shop) showsATimer(t *testing.T) {
 	require.NoError(t, err)
 	b := s.open(t, "#services/"+s.Name("ledger"))
 	b.await(".outbox", "2999-01-02 03:00:00Z")
-	b.await(".calm", "Nothing needs a person")
+	b.await(".no-findings", "Nothing needs a person")
 
 	b.visit("#flows/" + ids[0].String())
 	b.await(".flows", "No stall was found", "due at 2999-01-02 03:00:00.000Z")

@@ -97,6 +97,7 @@ func (s *shop) correctsALetter(t *testing.T) {
 	assert.Contains(t, b.value("body"), `"order":"order-1005"`)
 	b.inspect("body")
 	b.fill("body", `{"order":"fixé"}`)
+	assert.Equal(t, "1", b.count(".send[aria-disabled]"), "a plain redrive would drop the correction")
 	b.click(".correct")
 	b.await("dialog[open]", "Corrected, 17 bytes")
 	b.confirm("Redrive 1 dead letter")
@@ -107,10 +108,12 @@ func (s *shop) correctsALetter(t *testing.T) {
 
 func (s *shop) emptiesTheDeadLetters(t *testing.T) {
 	b := s.open(t, s.lettersWith(noTemplate))
+	b.await("header nav", "233") // the count that the list is compared with
 	b.click(".letter .discard")
 	b.await(".confirm:not([aria-disabled])", "Discard 1 dead letter")
 	b.fill("reason", "a test order\r")
 	b.await(".letter.closed .outcome", "1 of 1 dead letter discarded")
+	b.await(".search .list", "Changed: list again")
 	b.click(".discard-all")
 	b.await(".confirm:not([aria-disabled])", "Discard 4 dead letters")
 	b.fill("reason", "test orders\r")

@@ -50,16 +50,16 @@ func (s *shop) outlastsOutages(t *testing.T) {
 		{"broker-frozen", toBroker.Stall, toBroker.Heal, "no broker answers at " + broker},
 		{"broker-stopped", toBroker.Refuse, toBroker.Heal, "no broker answers at " + broker},
 	} {
-		b.await("main:not(.stale) .calm.good", "Nothing needs a person")
+		b.await("main:not(.stale) .no-findings.good", "Nothing needs a person")
 		outage.begin()
 		b.await(".banner", outage.cause, "old")
 		assert.NotContains(t, b.text(".banner"), "context deadline")
 		assert.Equal(t, "Not live", b.text(".freshness"))
-		assert.Equal(t, "0", b.count(".calm.good"))
+		assert.Equal(t, "0", b.count(".no-findings.good"))
 		b.inspect(outage.name)
 		outage.heal()
 	}
-	b.await("main:not(.stale) .calm.good", "Nothing needs a person")
+	b.await("main:not(.stale) .no-findings.good", "Nothing needs a person")
 
 	b.visit("#replay/" + rig.Name("stock"))
 	b.fill("rate", "0.5")

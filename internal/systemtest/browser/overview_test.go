@@ -54,10 +54,9 @@ func (s *shop) fitsAPhone(t *testing.T) {
 	b.inspect("letters")
 }
 
-func (s *shop) isCalm(t *testing.T) {
+func (s *shop) isGreenWhenHealthy(t *testing.T) {
 	rig, b := s.in(t), s.open(t, "")
-	s.billingFixed.Store(true)
-	b.await(".calm.good", "Nothing needs a person", "All 7 services answer")
+	b.await(".no-findings.good", "Nothing needs a person", "All 7 services answer")
 	assert.Equal(t, "7", b.count(".map a.good"))
 
 	next := 100
@@ -74,5 +73,5 @@ func (s *shop) isCalm(t *testing.T) {
 	assert.NotEqual(t, "0/s", b.text(".chart.rate strong"))
 	assert.NotContains(t, b.text(".chart.lag"), "peak 0", "the history has the held refunds")
 	workertest.Await(t, "the page is live", func() bool { return b.text(".freshness.good") == "Live" })
-	b.inspect("calm")
+	b.inspect("healthy")
 }

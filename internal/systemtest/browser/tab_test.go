@@ -153,6 +153,13 @@ func (b *tab) confirm(action string) {
 	b.click(".confirm")
 }
 
+// failNextCall has one call of the API fail, as if the connection had dropped.
+func (b *tab) failNextCall(name string) {
+	b.t.Helper()
+	b.evaluate(`((real) => window.fetch = (url, options) =>
+		url === %s ? (window.fetch = real, Promise.reject(new TypeError())) : real(url, options))(fetch)`, "api/"+name)
+}
+
 func (b *tab) isFocused(selector string) bool {
 	b.t.Helper()
 	return b.evaluate("document.activeElement.matches(%s)", selector) == "true"

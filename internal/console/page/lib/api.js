@@ -5,15 +5,15 @@ import { redraw } from "./dom.js";
 // Unreachable is the error of a call that the console's worker did not answer.
 export class Unreachable extends Error {}
 
-let entered = null;
+let tokenEntry = null;
 
-export const needsToken = () => entered !== null;
+export const needsToken = () => tokenEntry !== null;
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 
 export function enterToken(token) {
   sessionStorage.setItem("token", token.trim());
-  entered.resolve();
-  entered = null;
+  tokenEntry.resolve();
+  tokenEntry = null;
   redraw();
 }
 
@@ -36,9 +36,9 @@ export async function call(name, request = {}, timeoutMillis = 130_000) {
   }
   if (response.status === 401) {
     if (token === sessionStorage.getItem("token")) {
-      entered ??= Promise.withResolvers();
+      tokenEntry ??= Promise.withResolvers();
       redraw();
-      await entered.promise;
+      await tokenEntry.promise;
     }
     return call(name, request, timeoutMillis);
   }
@@ -65,11 +65,11 @@ export class Query {
 
   // load keeps the old value on show until the new one, after passing through merge, replaces it.
   async load(name, request, merge = (value) => value) {
-    const mine = (this.#latest = {});
+    const thisLoad = (this.#latest = {});
     this.busy = true;
     redraw();
     const outcome = await call(name, request).then((value) => ({ value }), (error) => ({ error }));
-    if (this.#latest !== mine) return;
+    if (this.#latest !== thisLoad) return;
     this.busy = false;
     this.error = outcome.error?.message ?? null;
     if (!outcome.error) this.value = merge(outcome.value);

@@ -8,23 +8,23 @@ class Description {
 }
 
 // h("p.quiet", { title }, "text", child) describes an element. Children that are null, false or "" are left out.
-// Beside attributes, props may have key, style, value, checked, on<event>, and drawn, which gets the element.
+// Beside attributes, props may have key, style, value, checked, on<event>, and afterDraw, which gets the element.
 export function h(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const props = children[0]?.constructor === Object ? children.shift() : {};
   return new Description(tag, { ...props, class: [...classes, props.class].filter(Boolean).join(" ") || null }, keyed(children));
 }
 
-// A child without a key is known by its place among the arguments, which a missing sibling does not change.
-function keyed(children, place = "", into = new Map()) {
+// A child without a key is known by its position among the arguments, which a missing sibling does not change.
+function keyed(children, prefix = "", into = new Map()) {
   children.forEach((child, i) => {
     if (Array.isArray(child)) {
-      keyed(child, `${place}${i}.`, into);
+      keyed(child, `${prefix}${i}.`, into);
     } else if (child instanceof Description) {
-      const key = `${child.tag} ${place}${child.props.key === undefined ? i : `=${child.props.key}`}`;
+      const key = `${child.tag} ${prefix}${child.props.key === undefined ? i : `=${child.props.key}`}`;
       into.set(into.has(key) ? `${key} ${i}` : key, child);
     } else if (child || child === 0) {
-      into.set(place + i, String(child));
+      into.set(prefix + i, String(child));
     }
   });
   return into;
@@ -56,12 +56,12 @@ function patch(element, { props, children }, effects) {
   for (const name in { ...before.props, ...props }) {
     setProp(element, name, props[name], before.props[name]);
   }
-  if (props.drawn) effects.push(() => props.drawn(element));
+  if (props.afterDraw) effects.push(() => props.afterDraw(element));
   shown.set(element, { props, nodes });
 }
 
 function setProp(element, name, value, old) {
-  if (name === "key" || name === "drawn") return;
+  if (name === "key" || name === "afterDraw") return;
   if (name === "style") Object.assign(element.style, value); // the policy forbids the attribute
   else if (name.startsWith("on")) element[name] = value ?? null;
   else if ((name === "value" || name === "checked") && element.matches("input, select, textarea")) {

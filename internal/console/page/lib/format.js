@@ -1,6 +1,6 @@
 // Numbers and times as text. Times are in UTC, and ages go by the server's clock.
 
-import { now } from "./live.js";
+import { live, now } from "./live.js";
 
 const whole = new Intl.NumberFormat("en");
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
@@ -11,9 +11,8 @@ export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-// A service counts its outbox no further than this.
-const maxCounted = 10000;
-export const counted = (n) => number(n) + (n >= maxCounted ? "+" : "");
+// cappedCount is for the figures of a service's outbox, which it counts only up to a limit.
+export const cappedCount = (n) => number(n) + (n >= live.maxCounted ? "+" : "");
 
 export const preciseStamp = (time) => new Date(time).toISOString().replace("T", " ");
 export const stamp = (time) => preciseStamp(time).replace(/\.\d+Z$/, "Z");
@@ -30,8 +29,8 @@ export const age = (time) => span(now() - Date.parse(time));
 export const ago = (time) => `${age(time)} ago`;
 export const until = (time) => `in ${span(Date.parse(time) - now())}`;
 
-// some names the first few of a list of total items.
-export function some(items, total = items.length, shown = 3) {
+// listFirst names the first few of a list of total items.
+export function listFirst(items, total = items.length, shown = 3) {
   const named = items.slice(0, shown);
   return named.join(", ") + (total > named.length ? ` and ${number(total - named.length)} more` : "");
 }

@@ -14,23 +14,24 @@ const kinds = {
   paused: ["warn", "Paused"],
 };
 
-export function lookOf({ kind }) {
+export function badgeOf({ kind }) {
   const [tone, label] = kinds[kind] ?? ["warn", "Unknown"];
   return { tone, label };
 }
 
-export const findingsOf = (name) => live.findings.filter(({ service }) => service === name);
+const findingsOf = (name) => live.findings.filter(({ service }) => service === name);
 
 // deadOf counts a service's open dead letters, or is null if that is not known.
 export function deadOf({ service, status }) {
-  const unknown = !status || live.counting || live.unchecked.some((note) => note.service === service && note.what === "dead letters");
+  const unknown = !status || live.counting || live.unchecked.some((note) => note.service === service && note.kind === "dead");
   return unknown ? null : findingsOf(service).find(({ kind }) => kind === "dead")?.count ?? 0;
 }
 
 export function healthOf({ service, status }) {
   const [worst] = findingsOf(service), dead = deadOf({ service, status });
+  const isChecked = dead !== null && !live.unchecked.some((note) => note.service === service);
   return {
-    ...(worst ? lookOf(worst) : dead === null || live.unchecked.some((note) => note.service === service) ? { tone: "neutral", label: "Answering" } : { tone: "good", label: "Healthy" }),
+    ...(worst ? badgeOf(worst) : isChecked ? { tone: "good", label: "Healthy" } : { tone: "neutral", label: "Answering" }),
     lag: status && !status.lag_unknown ? sum(Object.values(status.lag ?? {})) : null,
     rate: live.history?.services[service]?.rate.at(-1) ?? null,
     lost: sum((status?.losses ?? []).map((loss) => loss.count)),

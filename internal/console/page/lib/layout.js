@@ -28,8 +28,8 @@ function rank({ nodes, edges }) {
   };
   [...nodes.filter((node) => !entered.has(node.id)), ...nodes].forEach((node) => visit(node.id));
 
-  const place = new Map(order.map((id, i) => [id, i])), ranks = new Map(order.map((id) => [id, 0]));
-  const later = (id) => (leaving.get(id) ?? []).map((edge) => edge.to).filter((to) => place.get(to) > place.get(id));
+  const position = new Map(order.map((id, i) => [id, i])), ranks = new Map(order.map((id) => [id, 0]));
+  const later = (id) => (leaving.get(id) ?? []).map((edge) => edge.to).filter((to) => position.get(to) > position.get(id));
   for (const id of order) {
     later(id).forEach((to) => ranks.set(to, Math.max(ranks.get(to), ranks.get(id) + 1)));
   }
@@ -40,6 +40,8 @@ function rank({ nodes, edges }) {
 }
 
 const nodeGap = 18, sweeps = 4;
+// A backward edge meets its nodes this far beside the others, or a cycle would look like arrows that point both ways.
+const backwardOffset = 9;
 
 // layOut runs left to right, or with down set, top to bottom. It returns the size, each node's corner, and each edge's points.
 export function layOut(graph, down) {
@@ -78,8 +80,9 @@ export function layOut(graph, down) {
     corners: new Map([...boxes].map(([id, box]) => [id, point(box.middle - box.along / 2, box.center - box.across / 2)])),
     paths: routes.map(({ edge, route, backward }) => {
       const points = route.flatMap((box, i) => {
+        const isEnd = i === 0 || i === route.length - 1;
         const ends = [i === 0 ? box.middle + box.along / 2 : box.start, i === route.length - 1 ? box.middle - box.along / 2 : box.start + box.depth];
-        return ends.map((along) => point(along, box.center));
+        return ends.map((along) => point(along, box.center + (backward && isEnd ? backwardOffset : 0)));
       });
       return { edge, points: backward ? points.reverse() : points };
     }),
@@ -91,8 +94,8 @@ const breadthOf = (layer) => layer.reduce((total, box) => total + box.across + n
 // arrange orders each layer by where its boxes' neighbours are, gives each box its center, and returns the breadth.
 function arrange(layers) {
   const breadths = layers.map(breadthOf), breadth = Math.max(...breadths), widest = breadths.indexOf(breadth);
-  const forward = (some) => some.forEach((layer) => settle(layer, "before", breadth));
-  const backward = (some) => some.toReversed().forEach((layer) => settle(layer, "after", breadth));
+  const forward = (some) => some.forEach((layer) => align(layer, "before", breadth));
+  const backward = (some) => some.toReversed().forEach((layer) => align(layer, "after", breadth));
   forward(layers);
   for (let sweep = 0; sweep < sweeps; sweep++) {
     backward(layers);
@@ -104,8 +107,8 @@ function arrange(layers) {
   return breadth;
 }
 
-// settle moves each box toward its neighbours on one side. Boxes that want one place spread evenly around it.
-function settle(layer, side, breadth) {
+// align moves each box toward its neighbours on one side. Boxes that want one place spread evenly around it.
+function align(layer, side, breadth) {
   for (const box of layer) {
     const placed = box[side].filter((other) => other.center !== undefined);
     box.center = placed.length ? placed.reduce((total, other) => total + other.center, 0) / placed.length : box.center ?? breadth / 2;

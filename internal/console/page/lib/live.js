@@ -3,7 +3,7 @@
 import { call, sleep } from "./api.js";
 import { redraw } from "./dom.js";
 
-export const live = { services: [], findings: [], unchecked: [], counting: false, history: null, taken: null, bodies: false };
+export const live = { services: [], findings: [], unchecked: [], counting: false, history: null, taken: null, bodies: false, maxCounted: Infinity };
 
 let refreshMillis = 5000, version = 0, problem = null;
 // The browser's own clock may be wrong, so it only measures the time since the last answer.
@@ -34,7 +34,9 @@ async function refresh(onSnapshot) {
   try {
     const overview = await call("overview", { version }, refreshMillis);
     answer = { serverTime: Date.parse(overview.now), monotonic: performance.now(), wall: Date.now() };
-    [refreshMillis, problem, live.bodies] = [overview.refresh_millis, overview.problem ?? null, overview.bodies];
+    refreshMillis = overview.refresh_millis;
+    problem = overview.problem ?? null;
+    Object.assign(live, { bodies: overview.bodies, maxCounted: overview.max_counted });
     if (overview.snapshot) {
       version = overview.version;
       Object.assign(live, { unchecked: [] }, overview.snapshot);

@@ -1,28 +1,35 @@
 // Starting actions, and following them to their end. The server keeps each as a task: it fixes the selectors, counts
-// them in a dry run, and on confirmation runs exactly that, once. A place is a name for where the outcome is shown.
+// them in a dry run, and on confirmation runs exactly that, once. A view finds its task again by a key of its own choice.
 
 import { call, sleep, Unreachable } from "./api.js";
 import { redraw } from "./dom.js";
 
-const placed = new Map();
+// An entry has a key, the action as it was asked for, onEnd, and the task as the server last gave it.
+const entries = new Map();
 let proposal = null;
 
-export const taskAt = (place) => placed.get(place)?.task;
+export const taskOf = (key) => entries.get(key)?.task;
 export const isActive = (task) => Boolean(task) && !["done", "failed", "counted"].includes(task.phase);
 export const proposed = () => proposal?.task;
 
 export function forget(prefix) {
-  for (const place of placed.keys()) {
-    if (place.startsWith(prefix)) placed.delete(place);
+  for (const key of entries.keys()) {
+    if (key.startsWith(prefix)) entries.delete(key);
   }
   redraw();
 }
 
 // propose opens the confirmation for an action. onEnd is called once a confirmed action has ended.
-export function propose(place, action, onEnd) {
-  if (proposal || isActive(taskAt(place))) return;
-  proposal = { place, onEnd, task: { action, phase: "counting" } };
+export function propose(key, action, onEnd) {
+  if (proposal || isActive(taskOf(key))) return;
+  proposal = { key, action, onEnd, task: { action, phase: "counting" } };
   follow(proposal, "propose", action);
+}
+
+// proposeAgain keeps the window that the server fixed, so that later traffic stays out.
+export function proposeAgain(key, changes) {
+  const { action, task, onEnd } = entries.get(key);
+  propose(key, { ...action, from: task.action.from, to: task.action.to, ...changes }, onEnd);
 }
 
 export function dismiss() {
@@ -35,19 +42,19 @@ export function dismiss() {
 
 export function confirm(reason) {
   if (proposal?.task.phase !== "counted") return;
-  const entry = proposal;
+  const entry = proposal, { id, action, count } = entry.task;
   proposal = null;
-  entry.task = { ...entry.task, phase: "running", confirmed: entry.task.count, result: null, summary: null };
-  begin(entry, "confirm", { id: entry.task.id, reason });
+  entry.task = { id, action, phase: "running", count: 0, confirmed: count };
+  begin(entry, "confirm", { id, reason });
 }
 
 // run is for an action that needs no confirmation: an audit, or sending one listed message back.
-export function run(place, action, onEnd) {
-  if (!isActive(taskAt(place))) begin({ place, onEnd, task: { action, phase: "running" } }, "run", action);
+export function run(key, action, onEnd) {
+  if (!isActive(taskOf(key))) begin({ key, action, onEnd, task: { action, phase: "running" } }, "run", action);
 }
 
 async function begin(entry, name, request) {
-  placed.set(entry.place, entry);
+  entries.set(entry.key, entry);
   await follow(entry, name, request);
   entry.onEnd?.(entry.task);
 }
@@ -68,8 +75,8 @@ async function follow(entry, name, request) {
       });
     }
   } catch (error) {
-    const doubt = error instanceof Unreachable && name !== "propose" ? " The action may have begun: look under Jobs before you repeat it." : "";
-    entry.task = { ...entry.task, phase: "failed", error: error.message + doubt };
+    const warning = error instanceof Unreachable && name !== "propose" ? " The action may have begun: look under Jobs before you repeat it." : "";
+    entry.task = { ...entry.task, phase: "failed", error: error.message + warning };
   }
   redraw();
 }

@@ -3,25 +3,25 @@
 import { Query } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { propose } from "../lib/tasks.js";
-import { answered, button, facts } from "./controls.js";
+import { button, facts, queryResult } from "./controls.js";
 import { linesField } from "./fields.js";
 
 const opened = new Map();
 
 export const closeBodies = () => opened.clear();
 
-export function isEdited(place) {
-  const { query, draft } = opened.get(place) ?? {};
+export function isEdited(taskKey) {
+  const { query, draft } = opened.get(taskKey) ?? {};
   return Boolean(query?.value) && draft.body !== query.value.body.text;
 }
 
 export const anyEdited = () => [...opened.keys()].some(isEdited);
 
-export function bodyButton(place, { service, ref, from }) {
-  return button("read", opened.has(place) ? "Hide" : "Read", () => {
-    if (opened.delete(place)) return;
+export function bodyButton(taskKey, { service, ref, from }) {
+  return button("read", opened.has(taskKey) ? "Hide" : "Read", () => {
+    if (opened.delete(taskKey)) return;
     const query = new Query(), draft = {};
-    opened.set(place, { query, draft });
+    opened.set(taskKey, { query, draft });
     query.load("letter", { service, ref, from }, (letter) => {
       draft.body = letter.body.text;
       return letter;
@@ -29,12 +29,12 @@ export function bodyButton(place, { service, ref, from }) {
   });
 }
 
-export function bodyOf(place, one, off) {
-  const { query, draft } = opened.get(place) ?? {};
-  return query && h("div.body", answered(query, "Reading…", ({ key, headers, body }) => [
+export function bodyOf(taskKey, selection, disabled) {
+  const { query, draft } = opened.get(taskKey) ?? {};
+  return query && h("div.body", queryResult(query, "Reading…", ({ key, headers, body }) => [
     facts("selectors.code", [["Key", key], ...headers.map(({ name, value }) => [name, value || " "])]),
     linesField(draft, "body", body.encoding === "base64" ? "Body, in Base64 since it is not plain text" : "Body", { rows: Math.min(16, body.text.split("\n").length + 3) }),
     h("div.buttons", button("primary.correct", "Redrive with this body…",
-      () => propose(place, { kind: "redrive", ...one, body: { ...body, text: draft.body } }), off || !isEdited(place))),
+      () => propose(taskKey, { kind: "redrive", ...selection, body: { ...body, text: draft.body } }), disabled || !isEdited(taskKey))),
   ]));
 }

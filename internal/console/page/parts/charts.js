@@ -40,10 +40,11 @@ export function charts(name) {
       const known = all.map((service) => service[series][i]).filter((value) => value !== null);
       return known.length > 0 ? sum(known) : null;
     });
+    const peak = values.some((value) => value !== null) ? Math.max(...values) : null;
     return h(`figure.panel.chart.${series}`,
       h("figcaption", h("span.quiet", title), h("strong", text(values.at(-1) ?? null))),
       sparkline(series, values),
-      h("p.axis", h("span", `${span(times.at(-1) - times[0])} ago`), h("span", `peak ${text(Math.max(0, ...values))}`)));
+      h("p.axis", h("span", `${span(times.at(-1) - times[0])} ago`), h("span", `peak ${text(peak)}`)));
   };
   return h("div.charts", chart("rate", "Throughput", rateText), chart("lag", "Lag", lagText));
 }

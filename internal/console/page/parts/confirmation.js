@@ -30,7 +30,7 @@ function content(task) {
       task.error && notice("bad", task.error),
       phase === "counted" && !ready && notice("warn", `The dry run found no ${unit} to act on.`),
       notes.length > 0 && notice("warn", h("ul", notes.map((note) => h("li", note))))),
-    takesReason(action) && textField(draft, "reason", final ? "Reason" : "Reason (optional)", { maxlength: 250, required: final, spellcheck: "true" }),
+    takesReason(action) && textField(draft, "reason", final ? "Reason" : "Reason (optional)", { maxlength: 250, required: final, pattern: final && String.raw`.*\S.*`, spellcheck: "true" }),
     h("div.buttons.end",
       // The focus starts here, so that a second Enter confirms nothing unseen.
       h("button.dismiss", { type: "button", autofocus: true, onclick: dismiss }, "Close"),

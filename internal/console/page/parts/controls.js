@@ -4,14 +4,14 @@ import { address } from "../lib/address.js";
 import { h, redraw, rememberFocus } from "../lib/dom.js";
 import { ago, preciseStamp } from "../lib/format.js";
 
-// A button that is off stays focusable, since disabling it would drop the keyboard's place.
+// A button that is disabled stays focusable, since the attribute would drop the keyboard's place.
 // name is what the style sheets and the tests know it by.
-export function button(name, label, action, off = false) {
+export function button(name, label, action, disabled = false) {
   const onclick = () => {
-    if (!off) action();
+    if (!disabled) action();
     redraw();
   };
-  return h(`button.${name}`, { type: "button", "aria-disabled": off && "true", onclick }, label);
+  return h(`button.${name}`, { type: "button", "aria-disabled": disabled && "true", onclick }, label);
 }
 
 export function form(name, action, ...children) {
@@ -53,8 +53,8 @@ export function table(name, columns, rows) {
     h("tbody", rows.map(({ key, cells }) => h("tr", { key }, cells.map((cell, i) => h("td", { "data-label": columns[i] }, cell))))));
 }
 
-// answered shows a Query's error, and its value through view.
-export function answered(query, asking, view) {
+// queryResult shows a Query's error, and its value through view.
+export function queryResult(query, asking, view) {
   return h("div.answer", { "aria-busy": query.busy && "true" },
     query.error && notice("bad", query.error, query.value && " What follows is from before."),
     query.value ? view(query.value) : query.busy && waiting(asking));
@@ -64,7 +64,7 @@ const openers = new Map();
 
 // modal is a dialog that is open while it has content. Closing it gives focus back to what opened it.
 export function modal(name, label, content, oncancel) {
-  const drawn = (dialog) => {
+  const afterDraw = (dialog) => {
     if (content && !dialog.open) {
       openers.set(dialog, rememberFocus());
       dialog.showModal();
@@ -74,5 +74,5 @@ export function modal(name, label, content, oncancel) {
       openers.delete(dialog);
     }
   };
-  return h(`dialog.${name}`, { "aria-label": label, drawn, oncancel }, content);
+  return h(`dialog.${name}`, { "aria-label": label, afterDraw, oncancel }, content);
 }

@@ -3,9 +3,9 @@
 import { enterToken, hasToken, needsToken } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { age, capital, number, sum } from "../lib/format.js";
-import { deadOf, lookOf } from "../lib/health.js";
+import { badgeOf, deadOf } from "../lib/health.js";
 import { live, staleCause } from "../lib/live.js";
-import { badge, button, form, modal, notice } from "./controls.js";
+import { badge, button, form, modal, notice, waiting } from "./controls.js";
 import { textField } from "./fields.js";
 
 export function header(section) {
@@ -17,7 +17,7 @@ export function header(section) {
     button("skip", "Skip to the content", () => document.querySelector("h1").focus()),
     h("a.brand", { href: "#overview", tabindex: "-1" }, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "Reprise"),
     h("nav", { "aria-label": "Views" },
-      item("overview", "Overview", live.findings.length, live.findings[0] && lookOf(live.findings[0]).tone),
+      item("overview", "Overview", live.findings.length, live.findings[0] && badgeOf(live.findings[0]).tone),
       item("services", "Services"), item("flows", "Flows"), item("dead", "Dead letters", dead, "bad"),
       item("audit", "Repair"), item("jobs", "Jobs", running, "neutral")),
     h("span.freshness", { class: staleCause() ? "bad" : live.taken ? "good" : "neutral" }, staleCause() ? "Not live" : live.taken ? "Live" : "Connecting"));
@@ -28,6 +28,9 @@ export function staleBanner() {
   return cause && h("div.banner",
     live.taken && h("strong", `What you see is ${age(live.taken)} old. `), h("span", { role: "alert" }, capital(cause)));
 }
+
+// onceLoaded wraps the draw of a view that has nothing to show before the first snapshot.
+export const onceLoaded = (draw) => () => (live.taken ? draw() : !staleCause() && waiting("Asking the services…"));
 
 const draft = {};
 

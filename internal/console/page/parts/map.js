@@ -8,30 +8,33 @@ import { components, layOut } from "../lib/layout.js";
 import { live, serviceNamed } from "../lib/live.js";
 import { rateText } from "./charts.js";
 
-let room = 0, laidOut = { shape: null, parts: [] };
+let mapWidth = 0, laidOut = { shape: null, parts: [] };
 
 const measured = new ResizeObserver(([{ contentRect }]) => {
-  if (contentRect.width > 0) room = contentRect.width;
+  if (contentRect.width > 0) mapWidth = contentRect.width;
   setTimeout(redraw); // at once, it would resize what is being observed
 });
 
 export function map() {
-  return h("div.map", { drawn: (element) => measured.observe(element) }, room > 0 && parts().map(drawing));
+  return h("div.map", { afterDraw: (element) => measured.observe(element) }, mapWidth > 0 && parts().map(drawing));
 }
 
 // Sizes are in pixels. An edge into a service needs room for its label.
-const sizes = { service: { least: 124, most: 220, height: 70, gap: 56 }, topic: { least: 56, most: 200, height: 26, gap: 26 } };
+const sizes = { service: { least: 124, perLetter: 9.4, height: 70, gap: 56 }, topic: { least: 56, perLetter: 7.8, height: 26, gap: 26 } };
 // A drawing shrinks this far to fit, and beyond that scrolls.
 const leastZoom = 0.8;
 
 // outputs remembers where a service posts, so that the map keeps its shape while the service is silent.
 const outputs = new Map();
 
+// Long names often share their start, so shorten leaves out the middle.
+const shorten = (name) => (name.length > 24 ? `${name.slice(0, 8)}…${name.slice(-15)}` : name);
+
 function graph() {
   const nodes = new Map(), edges = [];
   const node = (kind, name) => {
-    const id = `${kind} ${name}`, { least, most, ...size } = sizes[kind];
-    nodes.set(id, { id, kind, name, ...size, width: Math.min(most, Math.max(least, Math.round(7.3 * name.length) + 22)) });
+    const id = `${kind} ${name}`, { least, perLetter, ...size } = sizes[kind];
+    nodes.set(id, { id, kind, name, ...size, width: Math.max(least, Math.round(perLetter * shorten(name).length) + 18) });
     return id;
   };
   for (const { service, profile, status } of live.services) {
@@ -45,12 +48,12 @@ function graph() {
 
 // parts lays each connected part out across the page, or down it if only that fits. It does so again only after a change.
 function parts() {
-  const { nodes, edges } = graph(), shape = JSON.stringify([room, nodes.length, edges, live.services.map(({ service }) => service)]);
+  const { nodes, edges } = graph(), shape = JSON.stringify([mapWidth, nodes.length, edges, live.services.map(({ service }) => service)]);
   if (shape !== laidOut.shape) {
     laidOut = { shape, parts: components(nodes, edges).map((part) => {
       const across = layOut(part, false), down = layOut(part, true);
-      const chosen = across.width <= Math.max(room / leastZoom, down.width) ? across : down;
-      return { nodes: part.nodes, ...chosen, zoom: Math.max(leastZoom, Math.min(1, Math.floor(100 * room / chosen.width) / 100)) };
+      const chosen = across.width <= Math.max(mapWidth / leastZoom, down.width) ? across : down;
+      return { nodes: part.nodes, ...chosen, zoom: Math.max(leastZoom, Math.min(1, Math.floor(100 * mapWidth / chosen.width) / 100)) };
     }) };
   }
   return laidOut.parts;
@@ -60,14 +63,14 @@ const px = (n) => `${n}px`;
 
 function drawing({ nodes, corners, paths, width, height, down, zoom }) {
   const edges = paths.map(({ edge, points }) => ({ points, ...trafficOf(edge) }));
-  const scrolls = width * zoom > room;
-  return h("div.part", { key: `${nodes[0].id} ${scrolls}`, class: scrolls && "scrolls", drawn: scrolls && aim }, h("div.canvas", { style: { width: px(width), height: px(height), zoom } },
+  const scrolls = width * zoom > mapWidth;
+  return h("div.part", { key: `${nodes[0].id} ${scrolls}`, class: scrolls && "scrolls", afterDraw: scrolls && scrollToTrouble }, h("div.canvas", { style: { width: px(width), height: px(height), zoom } },
     h("svg", { width, height, "aria-hidden": "true" }, edges.map(({ points, tone }) =>
       h("g.edge", { class: tone }, h("path", { d: curve(points, down) }), h("path.arrow", { d: arrow(points, down) })))),
     nodes.map((node) => {
       const [left, top] = corners.get(node.id);
       const props = { key: node.id, title: node.name, style: { left: px(left), top: px(top), width: px(node.width), height: px(node.height) } };
-      return node.kind === "topic" ? h("span.node.topic", props, node.name) : serviceNode(node.name, props);
+      return node.kind === "topic" ? h("span.node.topic", props, shorten(node.name)) : serviceNode(node.name, props);
     }),
     edges.map(({ points, tone, label, title }) => {
       const [[x1, y1], [x2, y2]] = points.slice(-3, -1);
@@ -75,12 +78,12 @@ function drawing({ nodes, corners, paths, width, height, down, zoom }) {
     })));
 }
 
-const aimed = new WeakSet();
+const scrolled = new WeakSet();
 
-// aim starts a drawing that scrolls at a service in trouble, or else at the first.
-function aim(part) {
-  if (aimed.has(part)) return;
-  aimed.add(part);
+// scrollToTrouble starts a drawing that scrolls at a service in trouble, or else at the first.
+function scrollToTrouble(part) {
+  if (scrolled.has(part)) return;
+  scrolled.add(part);
   const [frame, node] = [part, part.querySelector("a.bad, a.warn") ?? part.querySelector("a")].map((element) => element.getBoundingClientRect());
   part.scrollBy(node.x + node.width / 2 - frame.x - frame.width / 2, node.y + node.height / 2 - frame.y - frame.height / 2);
 }
@@ -99,7 +102,7 @@ function serviceNode(name, props) {
   if (label !== "Lost" && label !== "Dead letters" && (tone !== "good" || trouble.length === 0)) trouble.unshift(label);
   const figures = lag === null ? "no figures" : `${rate === null ? "" : `${rateText(rate)} · `}lag ${compact(lag)}`, state = trouble.join(" · ");
   return h(`a.node.${tone}`, { ...props, href: address("services", name), title: [name, figures, state].join("\n") },
-    h("strong", name), h("span.quiet", figures), h("span.state", state));
+    h("strong", shorten(name)), h("span.quiet", figures), h("span.state", state));
 }
 
 function curve([first, ...rest], down) {

@@ -2,17 +2,20 @@
 
 import { h, redraw } from "../lib/dom.js";
 import { capital, count, number } from "../lib/format.js";
-import { cancel, isActive, propose, taskAt } from "../lib/tasks.js";
+import { cancel, isActive, proposeAgain, taskOf } from "../lib/tasks.js";
 import { button, flowLink } from "./controls.js";
 import { notLostText, remarks } from "./remarks.js";
 import { wordsOf } from "./selectors.js";
 
-// outcomeAt is there even while it is empty, so that a screen reader announces what comes.
-export function outcomeAt(place, onEnd) {
-  const task = taskAt(place);
-  const heldBack = task?.summary?.looping > 0 && !isActive(task) && task.action.corrected_bytes === undefined;
-  return h("div.placed", { role: "status" },
-    task && outcome(task, heldBack && button("anyway", "Redrive anyway…", () => propose(place, { ...task.action, force: true }, onEnd))));
+const failedStates = ["failed", "refused", "expired"];
+
+// outcomeOf is there even while it is empty, so that a screen reader announces what comes.
+export function outcomeOf(taskKey) {
+  const task = taskOf(taskKey);
+  const heldBack = task?.summary?.looping > 0 && !isActive(task);
+  return h("div.outcome-region", { role: "status" }, task && outcome(task,
+    heldBack && button("anyway", "Redrive anyway…", () => proposeAgain(taskKey, { force: true })),
+    task.grew && button("again", "Count again…", () => proposeAgain(taskKey))));
 }
 
 export function outcome(task, ...more) {
@@ -27,9 +30,9 @@ export function outcome(task, ...more) {
       notes.map((note) => h("li", note))));
 }
 
-export function toneOf(task, notes = remarks(task)) {
+function toneOf(task, notes) {
   const { phase, result, outcomes, action } = task;
-  if (phase === "failed" || outcomes?.failed || ["failed", "refused", "expired"].includes(result?.state)) return "bad";
+  if (phase === "failed" || outcomes?.failed || failedStates.includes(result?.state)) return "bad";
   if (isActive(task)) return phase === "waiting" ? "warn" : "neutral";
   if (result?.audit?.missing > 0 && action.kind !== "accept" && !result.dry_run) return "bad";
   const differs = wordsOf(action).unit && action.kind !== "audit" && (task.count === 0 || task.count !== (task.confirmed ?? task.count));
@@ -43,15 +46,23 @@ function headline(task) {
       ? `Cancel sent. ${action.service} reads it together with the job when a worker starts.`
       : `Waiting for ${action.service}, which does not answer. It runs this if a worker starts within the hour.`;
   }
+  if (phase === "recounting") return "Checking that no more match than were confirmed…";
+  if (result?.dry_run && isActive(task)) return "Counting…";
+  if (task.grew) return "Nothing was done.";
   if (phase === "failed" && !task.count) return `${verb} failed.`;
   const ended = result?.state === "cancelled" || task.cancelled && phase === "done" && !result ? "Cancelled. "
-    : ["failed", "refused", "expired"].includes(result?.state) ? `${capital(result.state)}. ` : "";
-  if (result?.removed) return `${ended}${count(result.removed.posts, "post")} and ${number(result.removed.entries)} inbox entries removed.`;
+    : failedStates.includes(result?.state) ? `${capital(result.state)}. ` : "";
+  if (result?.removed) return ended + removedText(result.removed);
   if (!unit) return ended || (isActive(task) ? "Working…" : `${verb} done.`);
   if (action.kind === "audit") return ended + auditText(task);
   const done = confirmed === undefined ? count(task.count ?? 0, unit) : `${number(task.count ?? 0)} of ${count(confirmed, unit)}`;
   if (isActive(task) && confirmed === undefined && !task.count) return "Sending…";
   return `${ended}${done} ${past}.`;
+}
+
+function removedText({ posts, states, entries }) {
+  const parts = [count(posts, "post"), states && count(states, "state")].filter(Boolean);
+  return `${parts.join(", ")} and ${number(entries)} inbox ${entries === 1 ? "entry" : "entries"} removed.`;
 }
 
 function auditText({ result }) {
@@ -74,7 +85,9 @@ function outcomesText({ outcomes, phase, action }) {
 
 // A job that someone else started has no confirmed count, so its bar shows how much it has looked at.
 function progress({ count: done = 0, confirmed, result, outcomes, phase }) {
-  const [value, max] = phase === "following" ? [done - (outcomes?.waiting ?? done), done] : confirmed ? [done, confirmed] : [result?.scanned, result?.total];
+  const [value, max] = phase === "recounting" ? []
+    : phase === "following" ? [done - (outcomes?.waiting ?? done), done]
+    : confirmed ? [done, confirmed] : [result?.scanned, result?.total];
   return h("progress", { "aria-label": "Progress", ...(max > 0 && { value, max }) });
 }
 
@@ -84,7 +97,7 @@ const cancels = new Map();
 function cancelButton(task) {
   const { kind, ref } = task.action;
   const isBrief = kind === "pause" || kind === "resume" || ref;
-  if (!task.id || !["running", "waiting"].includes(task.phase) || isBrief || task.cancelled && task.phase === "waiting") return null;
+  if (!task.id || !["recounting", "running", "waiting"].includes(task.phase) || isBrief || task.cancelled && task.phase === "waiting") return null;
   const asked = cancels.has(task.id) && !cancels.get(task.id).error;
   return button("cancel", asked ? "Cancelling…" : "Cancel", () => {
     cancels.set(task.id, {});

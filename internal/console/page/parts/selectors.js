@@ -1,6 +1,6 @@
 // An action in words: what it is called, and what it selects.
 
-import { count, number, preciseStamp, some } from "../lib/format.js";
+import { count, listFirst, number, preciseStamp } from "../lib/format.js";
 import { facts } from "./controls.js";
 
 // Each kind has its verb, the unit that it counts, the word for a unit that is done, and what the person should know.
@@ -37,7 +37,7 @@ const time = (text) => (/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(text) && !isNaN(Date.p
 
 export function selectors(action, ...more) {
   const lists = [action.ids, action.causation_ids].filter(Boolean);
-  const ids = (list) => list && some(list, lists.length === 1 ? action.id_count : undefined);
+  const ids = (list) => list && listFirst(list, lists.length === 1 ? action.id_count : undefined);
   return facts("selectors", [
     ["Service", action.service],
     ["Handler", action.handler],

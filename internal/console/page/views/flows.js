@@ -3,9 +3,9 @@
 import { address, go } from "../lib/address.js";
 import { Query, sleep } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, preciseStamp, some } from "../lib/format.js";
+import { count, listFirst, preciseStamp } from "../lib/format.js";
 import { forget } from "../lib/tasks.js";
-import { answered, flowLink, form, notice, table, tabs } from "../parts/controls.js";
+import { flowLink, form, notice, queryResult, table, tabs } from "../parts/controls.js";
 import { textField } from "../parts/fields.js";
 import { stallsOf, tree } from "../parts/tree.js";
 
@@ -29,7 +29,7 @@ function searchView(view, { label, hint, verb, load, show }) {
       h(`section.panel.${view}`, { key: view },
         form("search", () => go(address(view, draft.text.trim())),
           textField(draft, "text", label, { placeholder: hint, required: true, class: "code" }), h("button.primary", verb)),
-        answered(query, "Asking every service…", (value) => show(value, query, () => asked))),
+        queryResult(query, "Asking every service…", (value) => show(value, query, () => asked))),
     ],
   };
 }
@@ -39,7 +39,7 @@ export const flows = searchView("flows", {
   load: (query, id) => query.load("trace", { id }),
   show: (flow, query, asked) => [
     verdict(flow),
-    flow.silent && notice("warn", `No answer from ${some(flow.silent)}, whose part may be missing.`),
+    flow.silent && notice("warn", `No answer from ${listFirst(flow.silent)}, whose part may be missing.`),
     flow.truncated && notice("warn", "The flow has more messages than are shown."),
     tree(flow, (task) => retrace(query, asked, task)),
   ],
@@ -50,19 +50,19 @@ const isPartial = ({ silent, truncated }) => Boolean(silent || truncated);
 function verdict(flow) {
   const { roots, asked } = flow;
   const stalls = stallsOf(roots).length;
-  if (roots.length === 0) return h("p.verdict", `This id is known to none of ${some(asked, asked.length, 10)}.`);
+  if (roots.length === 0) return h("p.verdict", `This id is known to none of ${listFirst(asked, asked.length, 10)}.`);
   if (stalls > 0) return h("p.verdict.bad", `The flow has stalled in ${count(stalls, "place")}.`);
   return isPartial(flow) ? h("p.verdict.warn", "Only part of the flow could be checked.") : h("p.verdict.good", "No stall was found.");
 }
 
 // These stalls end by themselves once a resent message has made its way.
-const passing = ["missed", "behind", "claimed", "unsent"], retraces = 10;
+const transientStalls = ["missed", "behind", "claimed", "unsent"], retraces = 10;
 
 async function retrace(query, asked, task) {
   const id = asked();
   for (let i = 1; i <= retraces && asked() === id; i++) {
     await query.load("trace", { id });
-    if (!task.count || !stallsOf(query.value?.roots).some(({ kind }) => passing.includes(kind))) return;
+    if (!task.count || !stallsOf(query.value?.roots).some(({ kind }) => transientStalls.includes(kind))) return;
     await sleep(300 * i);
   }
 }

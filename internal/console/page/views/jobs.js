@@ -2,8 +2,8 @@
 
 import { Query } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { number, some } from "../lib/format.js";
-import { answered, button, notice, serviceLink, timeAgo } from "../parts/controls.js";
+import { listFirst, number } from "../lib/format.js";
+import { button, notice, queryResult, serviceLink, timeAgo } from "../parts/controls.js";
 import { outcome } from "../parts/outcome.js";
 import { selectors, titleOf } from "../parts/selectors.js";
 
@@ -18,9 +18,9 @@ export const jobs = {
     query.load("jobs");
   },
   refresh: () => query.busy || query.load("jobs"),
-  draw: () => h("section.panel.jobs", answered(query, "Asking the services…", ({ jobs: all, problems }) => [
+  draw: () => h("section.panel.jobs", queryResult(query, "Asking the services…", ({ jobs: all, problems }) => [
     [...Map.groupBy(Object.keys(problems ?? {}), (service) => problems[service])].map(([problem, services]) =>
-      notice("warn", `Jobs of ${some(services)} may be missing: ${problem}.`)),
+      notice("warn", `Jobs of ${listFirst(services)} may be missing: ${problem}.`)),
     all.length === 0 && h("p.empty", "There are no recent jobs."),
     h("ul.rows", all.slice(0, shown).map(row)),
     all.length > shown && h("div.buttons", button("more", `Show more of ${number(all.length)}`, () => (shown += pageSize))),

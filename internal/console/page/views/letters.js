@@ -6,11 +6,11 @@ import { h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
 import { deadOf } from "../lib/health.js";
 import { live, serviceNamed } from "../lib/live.js";
-import { forget, isActive, propose, run, taskAt } from "../lib/tasks.js";
-import { answered, button, flowLink, form, link, notice, tabs, timeAgo } from "../parts/controls.js";
+import { forget, isActive, propose, run, taskOf } from "../lib/tasks.js";
+import { button, flowLink, form, link, notice, queryResult, tabs, timeAgo } from "../parts/controls.js";
 import { anyEdited, bodyButton, bodyOf, closeBodies, isEdited } from "../parts/body.js";
 import { choiceField, textField } from "../parts/fields.js";
-import { outcomeAt } from "../parts/outcome.js";
+import { outcomeOf } from "../parts/outcome.js";
 
 // A list has long errors clipped, and a text field holds one line, so a filter takes only an error's start.
 const startOf = (error) => [...error.trim().split(/[\r\n]/)[0]].slice(0, 120).join("");
@@ -38,15 +38,20 @@ function listView(view, { unit, send, verb, countOf }) {
   };
 
   function list({ items, total, errors, unverified, next }) {
-    const place = `all/${view}/${JSON.stringify(filter)}`, busy = isActive(taskAt(place)) || total === 0;
+    const taskKey = `all/${view}/${JSON.stringify(filter)}`, busy = isActive(taskOf(taskKey)) || total === 0;
     // An action may end minutes later, when another list is on show or a correction is being typed.
-    const listed = filter, reload = () => filter === listed && !anyEdited() && load();
-    const all = (kind) => () => propose(place, { kind, ...filter }, reload);
+    const listed = filter;
+    const reload = () => {
+      if (filter !== listed || anyEdited()) return;
+      load();
+      countWhenListed = null; // the snapshot may be from before the action
+    };
+    const all = (kind) => () => propose(taskKey, { kind, ...filter }, reload);
     return [
       h("div.buttons.summary",
         h("h2.grow", total > 0 ? `${count(total, unit)} in ${filter.service}` : `No ${unit}s in ${filter.service}`, filter.handler && ` for ${filter.handler}`, filter.error && ` with “${filter.error}”`),
         button("all", `${verb} all…`, all(send), busy), send === "redrive" && button("discard-all", "Discard all…", all("discard"), busy)),
-      outcomeAt(place, reload),
+      outcomeOf(taskKey),
       unverified && notice("warn", "The service does not answer, so some of these may have been handled since."),
       errors && h("ul.errors", { "aria-label": "The most common errors" }, errors.map(({ error, count: n }) =>
         h("li", link("a", address(view, filter.service, { handler: filter.handler, error: startOf(error) }), h("strong", number(n)), h("span", error))))),
@@ -78,26 +83,26 @@ function listView(view, { unit, send, verb, countOf }) {
           choiceField(draft, "service", "Service", live.services.map((each) => [each.service, countOf(each) ? `${each.service} (${number(countOf(each))})` : each.service]), { required: true, onchange: apply }),
           textField(draft, "error", "Error contains", { type: "search", placeholder: "Any error" }),
           hasChanged() ? h("button.list.primary", "Changed: list again") : h("button.list", "List")),
-        answered(query, "Reading…", list)),
+        queryResult(query, "Reading…", list)),
     ],
   };
 }
 
 // A row stays where it is after an action, with the outcome beneath it, so that no other row slides under the pointer.
 function row(service, item, send, verb) {
-  const { id, ref, handler, topic, error, redrives, time } = item, place = `letter/${ref ?? id}`, task = taskAt(place);
-  const one = { service, ids: [id], ref, from: ref && time };
-  const closed = task?.phase === "done" && task.count > 0 && !task.outcomes?.failed, off = isActive(task) || closed;
-  return h("li.row.letter", { key: place, class: closed && "closed" },
+  const { id, ref, handler, topic, error, redrives, time } = item, taskKey = `letter/${ref ?? id}`, task = taskOf(taskKey);
+  const selection = { service, ids: [id], ref, from: ref && time };
+  const closed = task?.phase === "done" && task.count > 0 && !task.outcomes?.failed, disabled = isActive(task) || closed;
+  return h("li.row.letter", { key: taskKey, class: closed && "closed" },
     h("div.grow",
       h("p.error", error),
       h("p.meta", flowLink(id), h("span.topic", topic), handler && h("span", handler), timeAgo(time), redrives > 0 && h("span", `redriven ${count(redrives, "time")}`))),
     h("div.buttons",
-      ref && live.bodies && bodyButton(place, one),
-      button("send", verb, () => run(place, { kind: send, ...one }), off || isEdited(place)),
-      ref && button("discard", "Discard…", () => propose(place, { kind: "discard", ...one }), off)),
-    bodyOf(place, one, off),
-    outcomeAt(place));
+      ref && live.bodies && bodyButton(taskKey, selection),
+      button("send", verb, () => run(taskKey, { kind: send, ...selection }), disabled || isEdited(taskKey)),
+      ref && button("discard", "Discard…", () => propose(taskKey, { kind: "discard", ...selection }), disabled)),
+    bodyOf(taskKey, selection, disabled),
+    outcomeOf(taskKey));
 }
 
 export const dead = listView("dead", { unit: "dead letter", send: "redrive", verb: "Redrive", countOf: deadOf });

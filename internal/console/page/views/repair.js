@@ -1,26 +1,32 @@
 // The forms of the three jobs: audit, replay and rerun.
 
 import { address } from "../lib/address.js";
-import { h } from "../lib/dom.js";
-import { count, preciseStamp, some } from "../lib/format.js";
+import { h, redraw } from "../lib/dom.js";
+import { count, listFirst, preciseStamp } from "../lib/format.js";
 import { serviceNamed } from "../lib/live.js";
-import { forget, isActive, propose, run, taskAt } from "../lib/tasks.js";
+import { forget, isActive, propose, run, taskOf } from "../lib/tasks.js";
 import { badge, button, flowLink, form, tabs } from "../parts/controls.js";
 import { checkField, choiceField, lines, linesField, rateField, serviceChoices, textField, windowFields, windowOf, words } from "../parts/fields.js";
-import { outcomeAt } from "../parts/outcome.js";
+import { outcomeOf } from "../parts/outcome.js";
 import { selectors } from "../parts/selectors.js";
 
-// jobView makes the view of one kind of job. Its draft outlasts a visit to another view.
-function jobView(kind, { about, fields, label, submit, after }, draft = {}) {
-  let wasActive = false;
+// jobView makes the view of one kind of job. Its draft outlasts a visit to another view. A new link
+// starts it afresh, since what was typed for another job would narrow or widen this one.
+function jobView(kind, { about, fields, label, submit, after }, defaults = {}) {
+  let draft = { ...defaults }, lastLink = null, wasActive = false;
   return {
     title: "Repair",
     section: "audit",
-    enter: ({ name, fields: given }) => Object.assign(draft, given, name && { service: name }),
+    enter({ name, fields: given }) {
+      if (!name) return;
+      if (location.hash !== lastLink) draft = { ...defaults };
+      lastLink = location.hash;
+      Object.assign(draft, given, { service: name });
+    },
     draw() {
-      const task = taskAt(kind);
+      const task = taskOf(kind);
       // A job that begins is brought into view, since the form may fill the screen.
-      const reveal = (element) => {
+      const scrollToNewJob = (element) => {
         if (isActive(task) && !wasActive) element.scrollIntoView({ block: "nearest" });
         wasActive = isActive(task);
       };
@@ -28,13 +34,19 @@ function jobView(kind, { about, fields, label, submit, after }, draft = {}) {
         tabs("Kinds of job", ...["Audit", "Replay", "Rerun"].map((text) => [text, address(text.toLowerCase()), text.toLowerCase() === kind])),
         h(`section.panel.${kind}`, { key: kind }, h("p.quiet", about),
           form("grid", () => submit(draft), fields(draft), h("div.buttons.wide", h("button.primary.submit", { "aria-disabled": isActive(task) && "true" }, label))),
-          outcomeAt(kind), task && [h("div.ran", { drawn: reveal }, selectors(task.action)), after?.(task)]),
+          outcomeOf(kind), task && [h("div.ran", { afterDraw: scrollToNewJob }, selectors(task.action)), after?.(task)]),
       ];
     },
   };
 }
 
-const serviceField = (draft, label) => choiceField(draft, "service", label, serviceChoices(), { required: true });
+const serviceField = (draft, label, props) => choiceField(draft, "service", label, serviceChoices(), { required: true, ...props });
+
+// A handler belongs to the service that it was chosen for.
+function clearHandler(draft) {
+  draft.handler = "";
+  redraw();
+}
 
 export const audit = jobView("audit", {
   about: "Compares what other services sent with what this one's inbox has, and names the messages that never arrived. It sends nothing.",
@@ -48,22 +60,22 @@ export const audit = jobView("audit", {
     checkField(draft, "force", "Also expect what was posted before it first read the topic. A repair then includes accepted losses and compacted topics"),
   ],
   submit(draft) {
-    if (!isActive(taskAt("audit"))) forget("audit/");
+    if (!isActive(taskOf("audit"))) forget("audit/");
     run("audit", { kind: "audit", service: draft.service, topics: words(draft.topics), posters: words(draft.posters), force: draft.force, ...windowOf(draft) });
   },
   after: (task) => !isActive(task) && h("ul.rows", task.result?.audit?.losses?.map((loss) => lossRow(task.action, loss))),
 }, { from: "1h" });
 
 function lossRow(audited, { poster, topic, count: n, from, to, first_ids }) {
-  const place = `audit/${poster}/${topic}`;
-  const act = (kind) => () => propose(place, { ...audited, kind, posters: [poster], topics: [topic], from, to });
-  return h("li.row", { key: place },
+  const taskKey = `audit/${poster}/${topic}`;
+  const act = (kind) => () => propose(taskKey, { ...audited, kind, posters: [poster], topics: [topic], from, to });
+  return h("li.row", { key: taskKey },
     h("div.grow",
       h("p", badge("bad", "Lost"), " ", h("strong", `${count(n, "message")} from ${poster} on ${topic}`)),
       h("p.quiet", `Posted from ${preciseStamp(from)} until ${preciseStamp(to)}`),
       h("p.ids", first_ids?.slice(0, 3).map(flowLink))),
     h("div.buttons", button("primary.repair", "Repair…", act("repair")), button("accept", "Accept the loss…", act("accept"))),
-    outcomeAt(place));
+    outcomeOf(taskKey));
 }
 
 export const replay = jobView("replay", {
@@ -71,7 +83,7 @@ export const replay = jobView("replay", {
   label: "Count and confirm…",
   fields: (draft) => [
     serviceField(draft, "Service that posted them"),
-    textField(draft, "topics", "Topics", { placeholder: some(serviceNamed(draft.service)?.status?.outputs ?? []) || "All" }),
+    textField(draft, "topics", "Topics", { placeholder: listFirst(serviceNamed(draft.service)?.status?.outputs ?? []) || "All" }),
     windowFields(draft, "Posted", false),
     linesField(draft, "causations", "Causation ids, one a line"),
     linesField(draft, "messages", "Message ids"),
@@ -89,7 +101,7 @@ export const rerun = jobView("rerun", {
   about: "Runs one handler again for messages that it has finished, as after a bad deploy. Give a window, ids, or both.",
   label: "Count and confirm…",
   fields: (draft) => [
-    serviceField(draft, "Service"),
+    serviceField(draft, "Service", { onchange: () => clearHandler(draft) }),
     choiceField(draft, "handler", "Handler", Object.keys(serviceNamed(draft.service)?.profile?.handlers ?? {}).map((name) => [name, name]), { required: true }),
     windowFields(draft, "Finished", false),
     linesField(draft, "ids", "Message ids, one a line"),

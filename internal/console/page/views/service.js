@@ -2,13 +2,14 @@
 
 import { address } from "../lib/address.js";
 import { h } from "../lib/dom.js";
-import { age, counted, number, stamp, until } from "../lib/format.js";
-import { live, serviceNamed } from "../lib/live.js";
+import { age, cappedCount, number, stamp, until } from "../lib/format.js";
+import { serviceNamed } from "../lib/live.js";
 import { forget, propose } from "../lib/tasks.js";
 import { charts, lagText } from "../parts/charts.js";
 import { badge, button, facts, link, notice, panel, table, timeAgo } from "../parts/controls.js";
 import { findings, forgetFindings } from "../parts/findings.js";
-import { outcomeAt } from "../parts/outcome.js";
+import { onceLoaded } from "../parts/frame.js";
+import { outcomeOf } from "../parts/outcome.js";
 
 let name;
 
@@ -19,12 +20,12 @@ export const service = {
     forgetFindings();
     forget("handlers");
   },
-  draw() {
+  draw: onceLoaded(() => {
     const known = serviceNamed(name);
-    if (!known) return live.taken && notice("warn", "No service of this name has been heard from in the last half hour.");
+    if (!known) return notice("warn", "No service of this name has been heard from in the last half hour.");
     const { profile, status } = known;
     return [findings(name), charts(name), status && [handlers(profile, status), h("div.pair", outbox(known), workers(status))]];
-  },
+  }),
 };
 
 function handlers(profile, status) {
@@ -48,16 +49,16 @@ function handlers(profile, status) {
     h("div.buttons",
       rows.length > 0 && toggle(allPaused, undefined, " all"),
       link("a.button", address("audit", name), "Audit"), link("a.button", address("dead", name), "Dead letters")),
-    outcomeAt("handlers"));
+    outcomeOf("handlers"));
 }
 
 function outbox({ status }) {
   return panel("outbox", "Outbox and timers",
     facts("selectors", [
       ["Posts to", status.outputs?.join(", ")],
-      ["Unsent", counted(status.outstanding) + (status.oldest_unsent ? `, the oldest for ${age(status.oldest_unsent)}` : "")],
-      ["Parked", counted(status.parked)],
-      ["Timers", counted(status.timers)],
+      ["Unsent", cappedCount(status.outstanding) + (status.oldest_unsent ? `, the oldest for ${age(status.oldest_unsent)}` : "")],
+      ["Parked", cappedCount(status.parked)],
+      ["Timers", cappedCount(status.timers)],
       ["Next timer", status.next_timer && `${stamp(status.next_timer)}, ${until(status.next_timer)}`],
     ]),
     h("div.buttons", link("a.button", address("replay", name), "Replay"), link("a.button", address("parked", name), "Parked posts")));
