@@ -86,8 +86,8 @@ func parseAnswer(text []byte, transcoding Transcoding) (answer Answer, err error
 }
 
 func parseMessages(array json.RawMessage, transcoding Transcoding) (drafts []message.Draft, err error) {
-	var texts []json.RawMessage
-	if json.Unmarshal(array, &texts) != nil {
+	texts, err := strictjson.Elements(array)
+	if err != nil && string(array) != "null" { // serializers write null for an unset field
 		return nil, errors.New(`"messages" is not an array`)
 	}
 	drafts = make([]message.Draft, len(texts))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"mime"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/reprise/reprise/internal/strictjson"
 	"github.com/reprise/reprise/internal/tracing"
 	"github.com/reprise/reprise/message"
 )
@@ -114,7 +114,7 @@ func impliedContentType(msg *message.Message) string {
 	if msg.ContentType != "" || msg.Headers.Get(message.HeaderSpecVersion) != "" {
 		return ""
 	}
-	if body := bytes.TrimSpace(msg.Body); len(body) > 0 && (body[0] == '{' || body[0] == '[') && json.Valid(msg.Body) {
+	if body := bytes.TrimSpace(msg.Body); len(body) > 0 && (body[0] == '{' || body[0] == '[') && strictjson.Valid(msg.Body) {
 		return "application/json"
 	}
 	return ""

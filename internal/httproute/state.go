@@ -31,7 +31,7 @@ func withState(state, body []byte) ([]byte, error) {
 	return append(text, '}'), nil
 }
 
-func isJSON(text []byte) bool { return json.Valid(text) && utf8.Valid(text) }
+func isJSON(text []byte) bool { return strictjson.Valid(text) && utf8.Valid(text) }
 
 // labelAsJSON lets web frameworks parse what withState made. The message's own content type goes as a forwarded header.
 func labelAsJSON(header http.Header) {

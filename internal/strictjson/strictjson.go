@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Field is one member of an object.
@@ -22,24 +24,43 @@ func (f Field) IsNull() bool { return string(f.Value) == "null" }
 // WithoutBOM drops the byte-order mark that some editors write. A text that went through two has two.
 func WithoutBOM(text []byte) []byte { return bytes.TrimLeft(text, "\ufeff") }
 
-// Fields lists an object's members in order, repeats too.
+// likeEncodingJSON has jsontext accept what encoding/json does. It scans several times faster.
+var likeEncodingJSON = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+// Valid is a faster json.Valid.
+func Valid(text []byte) bool { return jsontext.Value(text).IsValid(likeEncodingJSON...) }
+
+// Fields lists an object's members in order, repeats too. Their values are parts of text.
 func Fields(text []byte) (fields []Field, err error) {
-	if !json.Valid(text) {
+	parts, err := split(text, '{', "object")
+	for member := range slices.Chunk(parts, 2) {
+		name, _ := jsontext.AppendUnquote(nil, member[0]) // fails only for bad UTF-8, which it replaces
+		fields = append(fields, Field{string(name), member[1]})
+	}
+	return fields, err
+}
+
+// Elements lists an array's elements, which are parts of text.
+func Elements(text []byte) ([]json.RawMessage, error) { return split(text, '[', "array") }
+
+// split returns the names and values between the outer brackets.
+func split(text []byte, opening jsontext.Kind, kind string) (parts []json.RawMessage, err error) {
+	if !Valid(text) {
 		return nil, fmt.Errorf("it is not valid JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	if opening, _ := decoder.Token(); opening != json.Delim('{') {
-		return nil, errors.New("it is not a JSON object")
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), likeEncodingJSON...) // it reads a Buffer in place
+	if first, _ := decoder.ReadToken(); first.Kind() != opening {
+		return nil, errors.New("it is not a JSON " + kind)
 	}
-	for decoder.More() {
-		name, _ := decoder.Token() // the text is valid
-		field := Field{Name: fmt.Sprint(name)}
-		if err := decoder.Decode(&field.Value); err != nil {
+	for decoder.PeekKind() != '}' && decoder.PeekKind() != ']' {
+		value, err := decoder.ReadValue()
+		if err != nil {
 			return nil, err
 		}
-		fields = append(fields, field)
+		end := int(decoder.InputOffset())
+		parts = append(parts, text[end-len(value):end:end])
 	}
-	return fields, nil
+	return parts, nil
 }
 
 // Check refuses a field that is not allowed or is given twice. Letter case does not count.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/reprise/reprise/internal/strictjson"
 	"github.com/reprise/reprise/message"
 	"github.com/reprise/reprise/message/registry/internal/core"
 	"github.com/reprise/reprise/message/registry/internal/rawjson"
@@ -95,14 +96,14 @@ type asJSON struct{ *writer }
 var errNotJSON = errors.New("the payload is not valid JSON")
 
 func (asJSON) Decode(payload []byte) ([]byte, error) {
-	if payload = withoutBOM(payload); !json.Valid(payload) {
+	if payload = withoutBOM(payload); !strictjson.Valid(payload) {
 		return nil, errNotJSON
 	}
 	return payload, nil
 }
 
 func (a asJSON) Append(value []byte, _ string, text []byte) ([]byte, error) {
-	if !json.Valid(text) {
+	if !strictjson.Valid(text) {
 		return nil, errNotJSON
 	}
 	return append(value, text...), a.validatePost(text)
