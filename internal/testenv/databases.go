@@ -1,40 +1,15 @@
 package testenv
 
 import (
-	"context"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/reprise/reprise/internal/testenv/servers"
 )
-
-// Mongo returns the URL of an empty database, on a replica set that accepts
-// fail points. The database is dropped when the test ends.
-func Mongo(t testing.TB) string {
-	t.Helper()
-	server, name := locate(t, servers.SharedMongo), Name("test")
-	t.Cleanup(func() { assert.NoError(t, dropMongo(server, name), "drop database %s", name) })
-	return withDatabase(server, name)
-}
-
-func dropMongo(server, name string) error {
-	client, err := mongo.Connect(options.Client().ApplyURI(server))
-	if err != nil {
-		return err
-	}
-	// A killed worker's open transaction blocks the drop until the server ends it, which takes up to a minute and a half.
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	defer cancel()
-	defer func() { _ = client.Disconnect(ctx) }()
-	return client.Database(name).Drop(ctx)
-}
 
 // Postgres returns the URL of an empty database, which is dropped when the test ends.
 func Postgres(t testing.TB) string {
