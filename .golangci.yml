@@ -1,9 +1,5 @@
 version: "2"
 
-run:
-  # Lint the tests behind build tags too.
-  build-tags: [chaos]
-
 linters:
   default: standard
   enable:

@@ -3,8 +3,9 @@ PRODUCT = ./boxes/relational ./nosql/mongo ./consumer ./internal/audit ./nosql/d
 	./internal/rerun ./cmd/reprise/internal/cli ./...
 SYSTEM = $(addprefix ./internal/systemtest/,chaos upgrade e2e interop storefaults browser ...)
 # Tests mostly wait, for leases and for servers, so the two lists run side by side.
-# More at once is slower on a small machine, where waiting servers use up the cores.
-PARALLEL ?= -p 2 -parallel 2
+# A system test runs many processes, so more of those at once is slower on a small machine.
+test-product: PARALLEL ?= -p 2 -parallel 4
+test-system: PARALLEL ?= -p 2 -parallel 2
 # moto serves one request at a time, so one package's large writes would end
 # another's leases. Each package that needs it starts its own.
 SHARED = kafka,mongo,postgres,mysql,firestore,spanner
@@ -13,22 +14,37 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 WITHSERVERS = go run ./internal/systemtest/cmd/withservers
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: test test-product test-system lint vet servers chaos bench dist
+.PHONY: test test-product test-system lint vet servers install-servers compile chaos bench dist
 
-# The race detector goes in GOFLAGS so that the linter, and the programs that
-# tests build, share one compilation of every dependency.
-# The system tests run many workers, and have it only when PACKAGES names them.
-test-product lint vet servers: export GOFLAGS := $(shell go env GOFLAGS) -race
+# With a cold cache, compiling costs as much as testing, and these flags make it cheaper. They turn off:
+#   - debugging information;
+#   - inlining, in large dependencies that the tests spend little time in;
+#   - race checks in SQLite, whose memory is outside the Go heap, where the detector ignores it;
+#   - Spanner's DirectPath, which no emulator has, and which is a ninth of all the source.
+NOT_INLINED = cloud.google.com google.golang.org go.opentelemetry.io github.com/aws \
+	github.com/IBM github.com/chromedp github.com/moby github.com/testcontainers github.com/bufbuild
+# Go's tools spend a quarter of their time collecting garbage. The tests keep the default.
+LESS_GC = env GOGC=400
+BUILDFLAGS = -tags=disable_grpc_modules '-toolexec=$(LESS_GC)' -gcflags=all=-dwarf=false \
+	$(foreach prefix,$(NOT_INLINED),'-gcflags=$(prefix)/...=-dwarf=false -l') \
+	'-gcflags=modernc.org/...=-dwarf=false -l -race=false'
+
+# The flags go in GOFLAGS so that the linter, and the programs that tests build,
+# share one compilation of every dependency.
+# The system tests run many workers, and have the race detector only when PACKAGES names them.
+test test-system servers install-servers: export GOFLAGS := $(shell go env GOFLAGS) $(BUILDFLAGS)
+test-product lint vet compile: export GOFLAGS := $(shell go env GOFLAGS) $(BUILDFLAGS) -race
 
 # Runs every test on real servers, which it installs and starts. A cached result
 # would say nothing of the servers or of what was skipped, hence -count=1. The
 # compiler and the linker give way to running tests, whose leases are short.
-# By default the race detector sleeps for a second as each process exits.
-test: export GORACE ?= atexit_sleep_ms=0
+# By default the race detector sleeps for a second as each process exits, and maps
+# fresh pages for each large allocation, which is slow in a virtual machine.
+test: export GORACE ?= atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864
 test:
 	$(WITHSERVERS) -only $(SHARED) $(MAKE) --no-print-directory --keep-going --jobs=2 test-product $(if $(PACKAGES),,test-system)
 
-GOTEST = go test -count=1 -vet=off -timeout=18m -toolexec=nice $(PARALLEL) $(TESTFLAGS)
+GOTEST = go test -count=1 -vet=off -timeout=18m -toolexec='nice $(LESS_GC)' $(PARALLEL) $(TESTFLAGS)
 
 test-product:
 	$(GOTEST) $(or $(PACKAGES),$(PRODUCT))
@@ -39,7 +55,7 @@ test-system:
 # Cached findings name their files by absolute path, so two checkouts must not share a cache.
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.cache/golangci-lint
 lint:
-	golangci-lint run ./... ./internal/systemtest/...
+	$(LESS_GC) GOMEMLIMIT=4GiB golangci-lint run ./... ./internal/systemtest/...
 
 vet:
 	go vet work
@@ -47,6 +63,13 @@ vet:
 # Keeps the servers up, and prints the variables that point tests at them.
 servers:
 	@$(WITHSERVERS)
+
+# These two do ahead of time what test would do first.
+install-servers:
+	$(WITHSERVERS) -install
+
+compile:
+	go build ./...
 
 # Kills workers and servers under load, and checks every promise afterwards.
 chaos:
