@@ -50,7 +50,7 @@ func startSecuredKafka(t *testing.T, ca identity) *servers.Kafka {
 		FormatArgs: []string{
 			"--add-scram", "SCRAM-SHA-256=[name=scram256,password=" + secret + "]", "--add-scram", "SCRAM-SHA-512=[name=scram512,password=" + secret + "]",
 		},
-		JVMFlags: []string{"-XX:TieredStopAtLevel=1"},
+		JVMFlags: []string{servers.QuickJIT},
 	})
 	testenv.Require(t, "Apache Kafka", err)
 	t.Cleanup(broker.Close)

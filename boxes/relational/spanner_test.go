@@ -92,6 +92,7 @@ func bufferOwn(tx *client.ReadWriteTransaction, key string) error {
 }
 
 func TestSpannerConformance(t *testing.T) {
+	t.Parallel()
 	harness := onSpanner.harness(ownSpannerTable)
 	harness.Writes = map[string]boxtest.Write{
 		"Tx": func(ctx context.Context, _ boxtest.Site, request boxes.Joiner, key string) error {

@@ -45,7 +45,7 @@ func TestEachKindOfLossIsFoundAndRepairedWithNobodyInvolved(t *testing.T) {
 			var broker *servers.Kafka
 			if destroy == nil {
 				var err error
-				broker, err = servers.StartKafka(t.Context(), servers.KafkaConfig{JVMFlags: []string{"-XX:TieredStopAtLevel=1"}})
+				broker, err = servers.StartKafka(t.Context(), servers.KafkaConfig{JVMFlags: []string{servers.QuickJIT}})
 				testenv.Require(t, "Apache Kafka", err)
 				t.Cleanup(broker.Close)
 				brokers = broker.Brokers()

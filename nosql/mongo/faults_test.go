@@ -37,6 +37,7 @@ type site struct {
 
 // TestFaults has a server of its own, since a fail point holds for all of a server's clients.
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	set := privateServer(t)
 	for name, test := range map[string]func(site){
 		"a write conflict and then an unknown result commit once":    conflictThenUnknownResult,

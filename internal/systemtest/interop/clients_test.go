@@ -43,7 +43,7 @@ func TestJavasClientInEachCompressionWithAbortedTransactions(t *testing.T) {
 	r := newReaders(t, testenv.Mongo)
 	classpath, err := servers.KafkaClasspath(t.Context())
 	testenv.Require(t, "Kafka's Java client", err)
-	execute(t, "", "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.io.tmpdir="+t.TempDir(), "-cp", classpath,
+	execute(t, "", "java", servers.QuickJIT, "-XX:+UseSerialGC", "-Djava.io.tmpdir="+t.TempDir(), "-cp", classpath,
 		"testdata/Produce.java", strings.Join(r.Brokers, ","), r.in.Name())
 
 	// Four transactions in each compression, of a record and a marker each. The last marker may trail the client.

@@ -18,8 +18,8 @@ const MotoVersion = "5.1.22"
 //go:embed serve_moto.py
 var MotoScript string
 
-// quickJIT spares a short-lived JVM the CPU time of the optimising compiler.
-const quickJIT = "-XX:TieredStopAtLevel=1"
+// QuickJIT spares a short-lived JVM the CPU time of the optimising compiler.
+const QuickJIT = "-XX:TieredStopAtLevel=1"
 
 // installMoto returns the Python of an environment that has moto.
 func installMoto(ctx context.Context) (string, error) {
@@ -50,7 +50,7 @@ func StartFirestore(ctx context.Context) (*Server, error) {
 	}
 	return startEmulator(ctx, "firestore", func(s *Server) []string {
 		return []string{
-			java, "-cp", jar, "-Xmx768m", "-XX:+UseSerialGC", quickJIT, "-Djava.io.tmpdir=" + s.Dir,
+			java, "-cp", jar, "-Xmx768m", "-XX:+UseSerialGC", QuickJIT, "-Djava.io.tmpdir=" + s.Dir,
 			"com.google.cloud.datastore.emulator.firestore.CloudFirestore", "--host", loopback, "--port", portOf(s.Addr),
 		}
 	})

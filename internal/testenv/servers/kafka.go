@@ -109,7 +109,7 @@ func startBroker(ctx context.Context, config KafkaConfig, controllers []string, 
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
 	}
 	format := slices.Concat(jvm, []string{
-		quickJIT, "kafka.tools.StorageTool", "format", "--cluster-id", "cmVwcmlzZS10ZXN0LWVudg", "--config", properties,
+		QuickJIT, "kafka.tools.StorageTool", "format", "--cluster-id", "cmVwcmlzZS10ZXN0LWVudg", "--config", properties,
 	}, config.FormatArgs)
 	server.argv = slices.Concat(jvm, config.JVMFlags, []string{"kafka.Kafka", properties})
 	server.ready = func(ctx context.Context) error { return PingKafka(ctx, server.Addr) }

@@ -36,7 +36,7 @@ var (
 	SharedKafka = Kind{
 		Name: "kafka", Variable: "TEST_KAFKA_BROKERS", Install: KafkaClasspath,
 		Start: shared(func(ctx context.Context) (*Kafka, error) {
-			return StartKafka(ctx, KafkaConfig{JVMFlags: []string{quickJIT}})
+			return StartKafka(ctx, KafkaConfig{JVMFlags: []string{QuickJIT}})
 		}, func(k *Kafka) string { return k.Addr }),
 	}
 	SharedMongo = Kind{

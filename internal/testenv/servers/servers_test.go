@@ -46,6 +46,7 @@ func listening(addr string) bool {
 func TestKafkaKeepsItsRecordsAndListenersAcrossACrash(t *testing.T) {
 	t.Parallel()
 	kafka, err := servers.StartKafka(t.Context(), servers.KafkaConfig{
+		JVMFlags:  []string{servers.QuickJIT},
 		Listeners: map[string]string{"SECURE": "SASL_PLAINTEXT"},
 		Properties: map[string]string{
 			"sasl.enabled.mechanisms": "PLAIN",
