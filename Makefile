@@ -4,7 +4,7 @@ PRODUCT = ./boxes/relational ./nosql/mongo ./consumer ./internal/audit ./nosql/d
 SYSTEM = $(addprefix ./internal/systemtest/,chaos upgrade e2e interop storefaults browser ...)
 # Tests mostly wait, for leases and for servers, so the two lists run side by side.
 # A system test runs many processes, so more of those at once is slower on a small machine.
-test-product: PARALLEL ?= -p 2 -parallel 4
+test-product: PARALLEL ?= -p 2 -parallel $(if $(findstring systemtest,$(PACKAGES)),2,4)
 test-system: PARALLEL ?= -p 2 -parallel 2
 # moto serves one request at a time, so one package's large writes would end
 # another's leases. Each package that needs it starts its own.
