@@ -64,7 +64,7 @@ func classify(err error) boxes.ErrorClass {
 		return boxes.Contended
 	case hasCode(err, codeUnauthorized, codeAuthenticationFailed, codeAtlasError):
 		return boxes.Denied
-	case unreachable(err):
+	case unreachable(err), is[poolClearedError](err):
 		return boxes.Unavailable
 	case errors.Is(err, context.DeadlineExceeded):
 		// The library labels a call that outlasts its caller's deadline as a network error, but the call may just be slow.
@@ -80,6 +80,12 @@ func classify(err error) boxes.ErrorClass {
 // unreachable reports whether a command failed for want of a server or a connection.
 func unreachable(err error) bool {
 	return is[topology.ServerSelectionError](err) || is[topology.WaitQueueTimeoutError](err)
+}
+
+// poolClearedError ends a call that waits for a connection when another call finds the server gone. It has no label.
+type poolClearedError interface {
+	error
+	Retryable() bool
 }
 
 // workError is the failure of a handler's own writes. In a batch, it does not say whose.
