@@ -1,8 +1,10 @@
 package rawjson
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,9 +26,13 @@ var errTooLarge = fmt.Errorf("it has a number of over %d digits, or is nested ov
 // the values would cost more than validating or encoding them.
 type parser struct {
 	scanner
-	source  string
+	source string
+	// plain is set if every string stands in source as it is.
+	plain   bool
 	objects []map[string]any
 	used    int
+	// elements has those of the arrays that are open, so that each array is allocated once.
+	elements []any
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -36,6 +42,7 @@ var parsers = sync.Pool{New: func() any { return new(parser) }}
 func WithValue(text []byte, use func(any) error) error {
 	p := parsers.Get().(*parser)
 	p.scanner, p.source, p.used = scanner{text: text}, string(text), 0
+	p.plain = bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text)
 	defer p.release()
 	if value := p.value(0); !p.failed {
 		return use(value)
@@ -73,10 +80,13 @@ func (p *parser) value(depth int) any {
 		}
 		return object
 	case '[':
-		var array []any
+		first := len(p.elements)
 		for p.text = p.text[1:]; !p.closes(']'); {
-			array = append(array, p.value(depth+1))
+			element := p.value(depth + 1)
+			p.elements = append(p.elements, element)
 		}
+		array := append([]any(nil), p.elements[first:]...)
+		p.elements = slices.Delete(p.elements, first, len(p.elements))
 		return array
 	case '"':
 		return p.string()
@@ -98,7 +108,7 @@ func (p *parser) token() string {
 
 func (p *parser) string() string {
 	token := p.token()
-	if strings.IndexByte(token, '\\') < 0 && utf8.ValidString(token) {
+	if p.plain || strings.IndexByte(token, '\\') < 0 && utf8.ValidString(token) {
 		return token[1 : len(token)-1]
 	}
 	var text string
