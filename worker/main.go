@@ -19,8 +19,8 @@ import (
 // flushTimeout keeps an absent collector from using up what is left of the grace.
 const flushTimeout = 5 * time.Second
 
-// heapFloor times MaxHeldBytes is less than the heap of a worker that is full, so growing that far raises no peak.
-const heapFloor = 4
+// memoryFloor times MaxHeldBytes is about the memory of a worker that is full.
+const memoryFloor = 5
 
 // Main runs a worker with the settings in the environment, until SIGTERM or an interrupt.
 // The parts are handlers, their options, and [Background] functions.
@@ -46,7 +46,7 @@ func Serve(ctx context.Context, settings Settings, open boxes.Opener, parts ...d
 		return err
 	}
 	slog.SetDefault(settings.Log.Logger(os.Stderr))
-	defer gcpace.Start(heapFloor * settings.MaxHeldBytes)()
+	defer gcpace.Start(memoryFloor * settings.MaxHeldBytes)()
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop)

@@ -1,10 +1,11 @@
-// Package gcpace has the garbage collector run less often while the heap is small.
+// Package gcpace has the garbage collector run less often while the heap is small, and more often while a worker is full.
 //
 // By default it runs whenever the heap has doubled. A busy worker allocates many times what it
-// keeps, so that is every few thousand messages, and an idle one collects a heap of a few megabytes.
+// keeps, so that is every few thousand messages. A full one would take twice the memory that it needs.
 package gcpace
 
 import (
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -14,37 +15,42 @@ import (
 
 const (
 	defaultPercent = 100
-	// maxPercent bounds the overshoot if the heap grows before its percentage is adjusted.
-	maxPercent = 400
+	// pacedPercent keeps an idle worker small. A busy one reaches the memory limit first.
+	pacedPercent = 400
+	noLimit      = math.MaxInt64
 )
 
-// Start lets the heap grow to about floor bytes between collections, until stop is called. A heap that keeps
-// over half of that is collected as by default. It does nothing if the user or the program has set a pace or a limit.
+// Start lets the runtime take about floor bytes before it collects, until stop is called. It takes more if it
+// needs over two thirds of that. It does nothing if the user or the program has set a pace or a limit.
 func Start(floor int) (stop func()) {
 	if os.Getenv("GOGC") != "" || read("/gc/gogc:percent") != defaultPercent || debug.SetMemoryLimit(-1) != noLimit {
 		return func() {}
 	}
-	p := &pacer{floor: uint64(floor)}
+	debug.SetGCPercent(pacedPercent)
+	p := &pacer{floor: int64(floor), limit: noLimit}
 	p.adjust()
 	return p.stop
 }
 
-const noLimit = 1<<63 - 1
-
+// pacer moves the soft memory limit, and not the percentage, since it can miss a collection.
+// An old limit then costs an early collection, where an old percentage would multiply a heap that has grown.
 type pacer struct {
-	floor   uint64
+	floor   int64
 	mu      sync.Mutex
+	limit   int64
 	stopped bool
 }
 
-// adjust runs after each collection.
+// adjust runs after a collection.
 func (p *pacer) adjust() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stopped {
+	if p.stopped || debug.SetMemoryLimit(-1) != p.limit { // the program has set a limit of its own
+		p.restore()
 		return
 	}
-	debug.SetGCPercent(percentFor(p.floor, read("/gc/heap/live:bytes"), read("/gc/scan/stack:bytes")+read("/gc/scan/globals:bytes")))
+	p.limit = limitFor(p.floor, needed())
+	debug.SetMemoryLimit(p.limit)
 	// The smallest objects are swept first. A pointer keeps this one from sharing its memory with others.
 	runtime.AddCleanup(new(*byte), (*pacer).adjust, p)
 }
@@ -52,18 +58,41 @@ func (p *pacer) adjust() {
 func (p *pacer) stop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.restore()
+}
+
+func (p *pacer) restore() {
+	if p.stopped {
+		return
+	}
 	p.stopped = true
 	debug.SetGCPercent(defaultPercent)
+	if debug.SetMemoryLimit(-1) == p.limit {
+		debug.SetMemoryLimit(noLimit)
+	}
 }
 
-// percentFor solves the runtime's rule for its next goal, live + (live + roots) × percent ÷ 100, for a goal of floor.
-func percentFor(floor, live, roots uint64) int {
-	room := floor - min(live, floor)
-	return int(min(max(100*room/max(live+roots, 1), defaultPercent), maxPercent))
+// limitFor lets a heap that is much larger than floor about double, as by default.
+func limitFor(floor, needed int64) int64 {
+	return max(floor, needed+max(floor/3, needed-floor/2))
 }
 
-func read(name string) uint64 {
-	sample := []metrics.Sample{{Name: name}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+// needed is the live heap, and all that the limit counts beside the heap.
+func needed() int64 {
+	const classes = "/memory/classes/"
+	heap := read(classes+"heap/objects:bytes", classes+"heap/free:bytes", classes+"heap/released:bytes")
+	return read("/gc/heap/live:bytes", classes+"total:bytes") - heap
+}
+
+// read adds up metrics, which it reads at one moment.
+func read(names ...string) (sum int64) {
+	samples := make([]metrics.Sample, len(names))
+	for i, name := range names {
+		samples[i].Name = name
+	}
+	metrics.Read(samples)
+	for _, sample := range samples {
+		sum += int64(sample.Value.Uint64())
+	}
+	return sum
 }

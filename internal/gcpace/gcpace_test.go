@@ -12,7 +12,7 @@ import (
 
 const mebibyte = 1 << 20
 
-func percent() uint64 { return read("/gc/gogc:percent") }
+func percent() int64 { return read("/gc/gogc:percent") }
 
 // onDefaults undoes what the environment of the test run has set.
 func onDefaults(t *testing.T) {
@@ -24,23 +24,39 @@ func onDefaults(t *testing.T) {
 	})
 }
 
-func TestThePaceFollowsTheLiveHeap(t *testing.T) {
-	onDefaults(t)
-	stop := Start(64 * mebibyte)
-	settlesAt := func(want uint64) {
-		require.Eventually(t, func() bool { runtime.GC(); return percent() == want }, time.Minute, time.Millisecond)
-	}
-	settlesAt(maxPercent)
-	kept := make([]byte, 40*mebibyte)
-	settlesAt(defaultPercent)
-	runtime.KeepAlive(kept)
-	settlesAt(maxPercent)
-	stop()
-	assert.EqualValues(t, defaultPercent, percent())
+func limit() int64 { return debug.SetMemoryLimit(-1) }
+
+func collectUntil(t *testing.T, settled func() bool) {
+	require.Eventually(t, func() bool { runtime.GC(); return settled() }, time.Minute, time.Millisecond)
 }
 
-func TestTheGoalIsTheFloorForAHeapInBetween(t *testing.T) {
-	assert.Equal(t, 200, percentFor(128, 40, 4))
+func TestTheLimitFollowsTheLiveHeap(t *testing.T) {
+	onDefaults(t)
+	const floor = 64 * mebibyte
+	stop := Start(floor)
+	assert.EqualValues(t, floor, limit())
+	kept := make([]byte, 2*floor)
+	collectUntil(t, func() bool { return limit() > 3*floor })
+	runtime.KeepAlive(kept)
+	collectUntil(t, func() bool { return limit() == floor })
+	stop()
+	assert.EqualValues(t, defaultPercent, percent())
+	assert.EqualValues(t, noLimit, limit())
+}
+
+func TestMemoryGrowsToTheFloorThenByAThirdOfItAndThenAboutDoubles(t *testing.T) {
+	assert.EqualValues(t, 150, limitFor(150, 40))
+	assert.EqualValues(t, 170, limitFor(150, 120))
+	assert.EqualValues(t, 1925, limitFor(150, 1000))
+}
+
+func TestALimitThatTheProgramSetsLaterEndsThePacing(t *testing.T) {
+	onDefaults(t)
+	stop := Start(64 * mebibyte)
+	debug.SetMemoryLimit(1 << 40)
+	collectUntil(t, func() bool { return percent() == defaultPercent })
+	stop()
+	assert.EqualValues(t, 1<<40, limit())
 }
 
 func TestAPaceOrALimitThatTheUserSetIsLeftAlone(t *testing.T) {
