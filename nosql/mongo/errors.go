@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -64,7 +65,7 @@ func classify(err error) boxes.ErrorClass {
 		return boxes.Contended
 	case hasCode(err, codeUnauthorized, codeAuthenticationFailed, codeAtlasError):
 		return boxes.Denied
-	case unreachable(err), is[poolClearedError](err):
+	case unreachable(err), poolCleared(err):
 		return boxes.Unavailable
 	case errors.Is(err, context.DeadlineExceeded):
 		// The library labels a call that outlasts its caller's deadline as a network error, but the call may just be slow.
@@ -82,10 +83,14 @@ func unreachable(err error) bool {
 	return is[topology.ServerSelectionError](err) || is[topology.WaitQueueTimeoutError](err)
 }
 
-// poolClearedError ends a call that waits for a connection when another call finds the server gone. It has no label.
-type poolClearedError interface {
-	error
-	Retryable() bool
+// poolCleared reports whether a call was waiting for a connection when another found the server gone. That error
+// is unexported and has no label. Its method does not identify it, since handlers' errors are classified too.
+func poolCleared(err error) bool {
+	found, ok := errors.AsType[interface {
+		error
+		Retryable() bool
+	}](err)
+	return ok && reflect.TypeOf(found).PkgPath() == reflect.TypeFor[topology.Server]().PkgPath()
 }
 
 // workError is the failure of a handler's own writes. In a batch, it does not say whose.

@@ -78,17 +78,6 @@ func TestFaults(t *testing.T) {
 	})
 }
 
-// poolCleared stands for the library's unexported error, which a call gets, with no label,
-// if it is waiting for a connection when another call finds the server gone.
-type poolCleared struct{ error }
-
-func (poolCleared) Retryable() bool { return true }
-
-func TestAClearedConnectionPoolIsAnOutage(t *testing.T) {
-	err := fmt.Errorf("saving: %w", poolCleared{errors.New("the connection pool was cleared")})
-	assert.Equal(t, boxes.Unavailable, connect(t, testenv.Mongo(t)).Classify(err))
-}
-
 func (s site) admin(command ...bson.E) {
 	s.Helper()
 	require.NoError(s, s.db.Client().Database("admin").RunCommand(context.Background(), bson.D(command)).Err())
