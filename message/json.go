@@ -6,10 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // JSON is the default codec.
@@ -21,14 +17,6 @@ func (JSON[T]) ContentType() string { return "application/json" }
 // Encode uses encoding/json.
 func (JSON[T]) Encode(body T) ([]byte, error) { return json.Marshal(body) }
 
-// likeEncodingJSON has json/v2 decode by encoding/json's rules, in about half the time.
-// The module has a Number type of its own, and must be told of the standard one.
-var likeEncodingJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv2.WithUnmarshalers(
-	jsonv2.UnmarshalFromFunc(func(decoder *jsontext.Decoder, number *json.Number) error {
-		return (*jsonv1.Number)(number).UnmarshalJSONFrom(decoder)
-	}),
-))
-
 // Decode follows encoding/json's rules. It refuses a tombstone and JSON's null,
 // which would otherwise reach the handler as a zero value that nobody sent.
 func (JSON[T]) Decode(data []byte) (T, error) {
@@ -39,8 +27,8 @@ func (JSON[T]) Decode(data []byte) (T, error) {
 	if len(data) > 5 && data[0] == 0 {
 		return zero, errors.New("the value starts with a zero byte, as in Schema Registry's format; give the topic a registry codec")
 	}
-	var body *T
-	if err := jsonv2.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &body, likeEncodingJSON); err != nil {
+	body, err := unmarshal[T](bytes.TrimPrefix(data, []byte("\ufeff")))
+	if err != nil {
 		return zero, redactError(err)
 	}
 	if body == nil {
@@ -49,13 +37,13 @@ func (JSON[T]) Decode(data []byte) (T, error) {
 	return *body, nil
 }
 
-// redactError rewords the decoder's errors, which quote the text that they fail on.
+// redactError rewords encoding/json's errors, which quote the text that they fail on.
 // A body's errors reach logs and spans, where no part of a body may.
 func redactError(err error) error {
-	if syntax, ok := errors.AsType[*jsonv1.SyntaxError](err); ok {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("invalid JSON at byte %d", syntax.Offset)
 	}
-	if wrong, ok := errors.AsType[*jsonv1.UnmarshalTypeError](err); ok {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(wrong.Value, " ")
 		// Not the field's path, which holds the keys of maps.
 		return fmt.Errorf("the JSON %s near byte %d does not fit a field of type %s", kind, wrong.Offset, wrong.Type)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/big"
 	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,8 +31,6 @@ type everyKind struct {
 	K  map[int]*string
 	N  json.Number
 	O  map[string]*json.Number
-	P  json.Number `json:",string"`
-	Q  int64       `json:",string"`
 	R  json.RawMessage
 	S  string `json:"s_s"`
 	T  time.Time
@@ -43,7 +42,7 @@ func FuzzJSONDecodesAsEncodingJSONDoes(f *testing.F) {
 	for _, member := range []string{
 		`"e":1`, `"A":[1e3,{"a":null}]`, `"A":1e999`, `"B":"AQ=="`, `"B":[1,2]`, `"B":"AQ"`, `"C":[1]`, `"C":[1,2,3]`, `"C":[300]`, `"D":5`, `"D":"5s"`, `"F":1e39`,
 		`"G":12345678901234567890123`, `"I":"::1"`, `"I":1`, `"K":{"1":"a","1":null}`, `"K":{"x":"a"}`, `"N":1.50`, `"N":"12"`, `"N":"x"`, `"N":1,"N":null`, `"N":{}`,
-		`"O":{"a":1,"b":null}`, `"P":"7"`, `"P":7`, `"Q":"7"`, `"Q":7`, `"R": [1 ]`, `"R":null`, `"S_S":"\ud800"`, "\"s_s\":\"\xff\"", `"ss":"a"`,
+		`"O":{"a":1,"b":null}`, `"R": [1 ]`, `"R":null`, `"S_S":"\ud800"`, "\"s_s\":\"\xff\"", `"ss":"a"`,
 		`"T":"2027-01-02T03:04:05+01:00"`, `"T":"2027-01-02 03:04:05Z"`, `"X":[{"E":1}],"X":[{"F":2}]`, `"No":1`, `"E":1.0`, `"E":1,`, `"E":1} {`,
 	} {
 		f.Add("{" + member + "}")
@@ -62,6 +61,79 @@ func FuzzJSONDecodesAsEncodingJSONDoes(f *testing.F) {
 	})
 }
 
+// cents reads its own number, which encoding/json gives it without the quotes of the option string.
+type cents int64
+
+func (c *cents) UnmarshalJSON(text []byte) error {
+	n, _ := strconv.ParseInt(string(text), 10, 64)
+	*c = cents(n)
+	return nil
+}
+
+// code has both methods. Of the two, encoding/json calls UnmarshalJSON for a map's key.
+type code string
+
+func (c *code) UnmarshalJSON([]byte) error { *c = "json"; return nil }
+func (c *code) UnmarshalText([]byte) error { *c = "text"; return nil }
+
+type upperID struct{ ID int }
+
+func decodesAsEncodingJSON[T any](text string) func(*testing.T) {
+	return func(t *testing.T) {
+		var want T
+		wantErr := json.Unmarshal([]byte(text), &want)
+		got, err := message.JSON[T]{}.Decode([]byte(text))
+		require.Equal(t, wantErr == nil, err == nil, "%v, and encoding/json: %v", err, wantErr)
+		if err == nil {
+			assert.Equal(t, want, got)
+		}
+	}
+}
+
+//nolint:staticcheck // the odd tags are the subject
+func TestJSONDecodesUnusualTypesAsEncodingJSONDoes(t *testing.T) {
+	t.Run("string, on a type that reads itself", decodesAsEncodingJSON[[]struct {
+		A cents `json:",string"`
+	}](`[{"A":"150"}]`))
+	t.Run("string, on a slice", decodesAsEncodingJSON[struct {
+		A []int64 `json:",string"`
+	}](`{"A":[1]}`))
+	t.Run("string, with a sign", decodesAsEncodingJSON[struct {
+		A int64 `json:",string"`
+	}](`{"A":"+7"}`))
+	t.Run("format", decodesAsEncodingJSON[struct {
+		A time.Time `json:"a,format:RFC3339"`
+	}](`{"a":"2027-01-02T03:04:05Z"}`))
+	t.Run("case", decodesAsEncodingJSON[struct {
+		A int `json:"a,case:strict"`
+	}](`{"A":1}`))
+	t.Run("embed", decodesAsEncodingJSON[struct {
+		A upperID `json:",embed"`
+	}](`{"A":{"ID":1}}`))
+	t.Run("a name that encoding/json does not take", decodesAsEncodingJSON[map[string]*struct {
+		Price int `json:"price_€"`
+	}](`{"a":{"Price":1}}`))
+	t.Run("names that differ in case", decodesAsEncodingJSON[struct {
+		upperID
+		Other int `json:"Id"`
+	}](`{"id":1}`))
+	t.Run("a key that reads itself", decodesAsEncodingJSON[map[code]int](`{"a":1}`))
+	t.Run("a struct with no name and a method", decodesAsEncodingJSON[struct{ A struct{ time.Time } }](`{"A":"2027-01-02T03:04:05Z"}`))
+}
+
+// defaulted is the usual way to write UnmarshalJSON.
+type defaulted struct{ N int }
+
+func (d *defaulted) UnmarshalJSON(text []byte) error {
+	type plain defaulted
+	return json.Unmarshal(text, (*plain)(d))
+}
+
+func TestJSONNamesAWrongTypeInsideABodyThatReadsItself(t *testing.T) {
+	_, err := message.JSON[defaulted]{}.Decode([]byte(`{"N":"secret"}`))
+	assert.ErrorContains(t, err, "does not fit a field of type int")
+}
+
 var errRefused = errors.New("a secret was refused")
 
 type refusing struct{}
@@ -71,7 +143,7 @@ func (*refusing) UnmarshalJSON([]byte) error { return errRefused }
 func TestJSONErrorsQuoteNothingOfTheBody(t *testing.T) {
 	for _, text := range []string{
 		`{"B":"secret"}`, `{"E":"secret"}`, `{"G":"secret"}`, `{"I":"secret"}`, `{"K":{"secret":"a"}}`, `{"N":"secret"}`,
-		`{"O":{"secret":true}}`, `{"Q":"secret"}`, `{"T":"secret"}`, `{"secret":secret}`, `{"secret":"\secret"}`,
+		`{"O":{"secret":true}}`, `{"T":"secret"}`, `{"secret":secret}`, `{"secret":"\secret"}`,
 	} {
 		_, err := message.JSON[everyKind]{}.Decode([]byte(text))
 		require.Error(t, err, text)
