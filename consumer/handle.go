@@ -67,6 +67,7 @@ func (c *Consumer) applyOutcome(t *scheduledTask, outcome dispatch.Result, wait 
 	switch staysProbe := c.updateOutage(t, outcome); {
 	case staysProbe:
 		t.state = queued
+		t.pauses.Reset() // or the next probe's success would find this one waiting out the longest delay
 	case outcome.Verdict == dispatch.Dead:
 		dead := outcome
 		t.dead, t.queue, t.paused = &dead, c.deadLetters, false

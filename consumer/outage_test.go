@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func (r *relay) startRoute(answer func(id string) int, settings ...string) (call
 		response.WriteHeader(answer(request.Header.Get("Ce-Id")))
 	}))
 	r.T.Cleanup(server.Close)
-	r.StartWith(r.Config("relay", append(settings, "ROUTES="+r.in.Name()+"="+server.URL, "RETRY_BACKOFF=1ms")...))
+	r.StartWith(r.Config("relay", append([]string{"ROUTES=" + r.in.Name() + "=" + server.URL, "RETRY_BACKOFF=1ms"}, settings...)...))
 	return calls
 }
 
@@ -56,6 +57,37 @@ func TestARouteThatIsDownGetsProbesAndNotItsBacklog(t *testing.T) {
 			assert.Empty(t, r.ReadAll(r.Name("relay.dead")))
 		})
 	}
+}
+
+func TestAFormerProbeIsSentSoonAfterItsRouteIsBack(t *testing.T) {
+	r := newRelay(t, 1)
+	const maxBackoff = 5 * time.Second
+	var mu sync.Mutex
+	var probe string
+	var probes int
+	var upSince, lastPassed time.Time
+	r.startRoute(func(id string) int {
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case !upSince.IsZero():
+		case id == probe:
+			probes++
+			return http.StatusServiceUnavailable
+		case probes < 4:
+			probe, probes = id, 1
+			return http.StatusServiceUnavailable
+		default: // another message has just become the probe
+			upSince = time.Now()
+		}
+		lastPassed = time.Now()
+		return http.StatusOK
+	}, "RETRY_BACKOFF=50ms", "MAX_RETRY_BACKOFF="+maxBackoff.String())
+	r.send(series(3, 1)...)
+	r.awaitCommitted(3)
+	mu.Lock()
+	defer mu.Unlock()
+	assert.Less(t, lastPassed.Sub(upSince), maxBackoff*2/3)
 }
 
 func TestMessagesThatARouteCannotTakeHoldBackNoOthersAndEndAsDeadLetters(t *testing.T) {
