@@ -23,7 +23,7 @@ const (
 // Start lets the runtime take about floor bytes before it collects, until stop is called. It takes more if it
 // needs over two thirds of that. It does nothing if the user or the program has set a pace or a limit.
 func Start(floor int) (stop func()) {
-	if os.Getenv("GOGC") != "" || read("/gc/gogc:percent") != defaultPercent || debug.SetMemoryLimit(-1) != noLimit {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" || percent() != defaultPercent || debug.SetMemoryLimit(-1) != noLimit {
 		return func() {}
 	}
 	debug.SetGCPercent(pacedPercent)
@@ -45,7 +45,7 @@ type pacer struct {
 func (p *pacer) adjust() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stopped || debug.SetMemoryLimit(-1) != p.limit { // the program has set a limit of its own
+	if p.stopped || debug.SetMemoryLimit(-1) != p.limit || percent() != pacedPercent { // the program has set its own
 		p.restore()
 		return
 	}
@@ -66,7 +66,9 @@ func (p *pacer) restore() {
 		return
 	}
 	p.stopped = true
-	debug.SetGCPercent(defaultPercent)
+	if percent() == pacedPercent {
+		debug.SetGCPercent(defaultPercent)
+	}
 	if debug.SetMemoryLimit(-1) == p.limit {
 		debug.SetMemoryLimit(noLimit)
 	}
@@ -83,6 +85,8 @@ func needed() int64 {
 	heap := read(classes+"heap/objects:bytes", classes+"heap/free:bytes", classes+"heap/released:bytes")
 	return read("/gc/heap/live:bytes", classes+"total:bytes") - heap
 }
+
+func percent() int64 { return read("/gc/gogc:percent") }
 
 // read adds up metrics, which it reads at one moment.
 func read(names ...string) (sum int64) {

@@ -12,11 +12,10 @@ import (
 
 const mebibyte = 1 << 20
 
-func percent() int64 { return read("/gc/gogc:percent") }
-
 // onDefaults undoes what the environment of the test run has set.
 func onDefaults(t *testing.T) {
 	t.Setenv("GOGC", "")
+	t.Setenv("GOMEMLIMIT", "")
 	pace, limit := debug.SetGCPercent(defaultPercent), debug.SetMemoryLimit(noLimit)
 	t.Cleanup(func() {
 		debug.SetGCPercent(pace)
@@ -59,9 +58,20 @@ func TestALimitThatTheProgramSetsLaterEndsThePacing(t *testing.T) {
 	assert.EqualValues(t, 1<<40, limit())
 }
 
+func TestAPaceThatTheProgramSetsLaterEndsThePacingAndStays(t *testing.T) {
+	onDefaults(t)
+	stop := Start(64 * mebibyte)
+	defer stop()
+	debug.SetGCPercent(50)
+	collectUntil(t, func() bool { return limit() == noLimit })
+	stop()
+	assert.EqualValues(t, 50, percent())
+}
+
 func TestAPaceOrALimitThatTheUserSetIsLeftAlone(t *testing.T) {
 	for name, set := range map[string]func(*testing.T){
 		"GOGC":         func(t *testing.T) { t.Setenv("GOGC", "100") },
+		"GOMEMLIMIT":   func(t *testing.T) { t.Setenv("GOMEMLIMIT", "off") },
 		"SetGCPercent": func(*testing.T) { debug.SetGCPercent(50) },
 		"a limit":      func(*testing.T) { debug.SetMemoryLimit(1 << 40) },
 	} {
