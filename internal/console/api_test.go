@@ -56,6 +56,16 @@ func (a api) await(started answer) (last task) {
 	return last
 }
 
+// count proposes an action until its dry run is answered, for a console with a short Wait.
+func (a api) count(format string, values ...any) (counted task) {
+	a.t.Helper()
+	workertest.Await(a.t, "the dry run is answered", func() bool {
+		counted = a.await(a.post("propose", format, values...))
+		return counted.Phase == "counted"
+	})
+	return counted
+}
+
 func TestManyPagesShareOneQueryOfEachKind(t *testing.T) {
 	t.Parallel()
 	rig := workertest.Embedded(t)
@@ -156,6 +166,57 @@ func TestAReplayToWhichASlowClockHasAddedSendsNothing(t *testing.T) {
 	assert.Len(t, rig.ReadAll(out.Name()), 3+1)
 }
 
+func TestARepairThatCannotBeCountedAgainIsNotAttempted(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	fragile := replaytest.StartFragile(rig, "it is broken")
+	page := api{t, serve(t, rig, &console.Console{Wait: 500 * time.Millisecond})}
+	counted := page.count(`{"kind":"repair","service":%q,"from":"1h"}`, rig.Name("fragile"))
+
+	fragile.Stop()
+	page.post("confirm", `{"id":%q}`, counted.ID)
+	var last task
+	var phases []string
+	rig.Await("it fails", func() bool {
+		require.NoError(t, json.Unmarshal([]byte(page.post("task", `{"id":%q}`, counted.ID).body), &last))
+		phases = append(phases, last.Phase)
+		return last.Phase == "failed"
+	})
+	assert.Contains(t, last.Error, "no worker answers")
+	assert.NotContains(t, strings.Join(phases, " "), "recounting running", "a worker that came back then would repair uncounted")
+}
+
+func TestACancelDuringTheRecountEndsItsDryRunAndSendsNothing(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	out, shop := rig.Topic("out", 2), rig.Start("shop")
+	replaytest.Deposit(rig, shop.Store(), out, 3)
+	replaytest.AwaitLeaders(rig, "shop")
+	page := api{t, serve(t, rig, &console.Console{})}
+	counted := page.finish(page.post("propose", `{"kind":"replay","service":%q,"from":"1h"}`, rig.Name("shop")))
+
+	shop.Stop()
+	confirmed := page.post("confirm", `{"id":%q}`, counted.ID)
+	rig.Await("the recount is on the topic", func() bool { return commands(rig)[replay.TypeReplay] == 2 })
+	require.Equal(t, http.StatusOK, page.post("cancel", `{"id":%q,"service":%q}`, counted.ID, rig.Name("shop")).status)
+	assert.Equal(t, task{ID: counted.ID, Phase: "done"}, page.finish(confirmed))
+	rig.Await("a cancel follows it", func() bool { return commands(rig)[replay.TypeCancel] == 1 })
+
+	var recount, cancel replay.Command
+	for _, msg := range rig.ReadAll(rig.ControlTopic()) {
+		var command replay.Command
+		require.NoError(t, json.Unmarshal(msg.Body, &command))
+		switch command.Type {
+		case replay.TypeReplay:
+			recount = command
+		case replay.TypeCancel:
+			cancel = command
+		}
+	}
+	assert.True(t, recount.DryRun, "the replay itself was not sent")
+	assert.Equal(t, recount.ID, cancel.Job)
+}
+
 func TestADryRunThatIsNotAnsweredPromisesNoRun(t *testing.T) {
 	t.Parallel()
 	rig := workertest.Embedded(t)
@@ -177,11 +238,7 @@ func TestALongListOfIDsThatWaitedForItsServiceSaysWhatWasNotSent(t *testing.T) {
 	for i := range ids {
 		ids[i] = fmt.Sprintf(`"%0600d"`, i)
 	}
-	var counted task
-	rig.Await("the dry run is answered within the short wait", func() bool {
-		counted = page.await(page.post("propose", `{"kind":"replay","service":%q,"ids":[%s]}`, rig.Name("shop"), strings.Join(ids, ",")))
-		return counted.Phase == "counted"
-	})
+	counted := page.count(`{"kind":"replay","service":%q,"ids":[%s]}`, rig.Name("shop"), strings.Join(ids, ","))
 
 	shop.Stop()
 	confirmed := page.post("confirm", `{"id":%q}`, counted.ID)

@@ -15,6 +15,8 @@ import (
 // confirmWithin is how long a dry run's count is taken to hold.
 const confirmWithin = 15 * time.Minute
 
+const cancelReason = "cancelled in the console"
+
 // propose starts an action's dry run.
 func (s *server) propose(_ context.Context, asked action) (progress, error) {
 	return s.begin(asked, counting)
@@ -94,7 +96,7 @@ func (s *server) cancel(ctx context.Context, in struct{ ID, Service string }) (n
 	if err != nil {
 		return none, err
 	}
-	result, err := client.Run(ctx, replay.Command{Type: replay.TypeCancel, Service: in.Service, Job: job, Reason: "cancelled in the console"}, nil)
+	result, err := client.Run(ctx, replay.Command{Type: replay.TypeCancel, Service: in.Service, Job: job, Reason: cancelReason}, nil)
 	switch {
 	case t != nil && (errors.Is(err, control.ErrNoAnswer) || err == nil && result.State == replay.Done):
 		t.update(func(p *progress) { p.Cancelled = true }) // with no answer, the cancel waits on the topic behind the job

@@ -17,9 +17,12 @@ func (r *run) recount(ctx context.Context, client *control.Client) error {
 		return nil
 	}
 	r.task.update(func(p *progress) { p.Phase = recounting })
-	count, err := r.plan.count(ctx, client)
-	if errors.Is(err, control.ErrNoAnswer) && !r.plan.Kind.isOnLetters() {
-		err = nil // its command is to wait on the topic for the service
+	count, job, err := r.plan.count(ctx, client)
+	if job != "" && ctx.Err() != nil {
+		r.cancelDryRun(client, job)
+	}
+	if job != "" && errors.Is(err, control.ErrNoAnswer) {
+		err = nil // the dry run waits on the topic for the service, and so will the command
 	}
 	if err != nil {
 		return err
@@ -32,17 +35,24 @@ func (r *run) recount(ctx context.Context, client *control.Client) error {
 	return context.Cause(ctx)
 }
 
-// count is a dry run that reports no progress.
-func (p *plan) count(ctx context.Context, client *control.Client) (int, error) {
+// cancelDryRun frees the service of a recount that nobody waits for, since other jobs queue behind it.
+// A person's cancel cannot go to that job instead: if it had just ended, the action would run.
+func (r *run) cancelDryRun(client *control.Client, job string) {
+	cancel := replay.Command{Type: replay.TypeCancel, Service: r.plan.Service, Job: job, Reason: cancelReason, By: by}
+	r.server.background.Go(func() { _, _ = client.Run(r.server.lifetime, cancel, nil) }) // at worst the dry run ends by itself
+}
+
+// count is a dry run that reports no progress. job is the id of the last command that it sent, if any.
+func (p *plan) count(ctx context.Context, client *control.Client) (count int, job string, err error) {
 	if p.Kind.isOnLetters() {
 		summary, err := p.send(ctx, client, p.request(true))
-		return summary.Sent, err
+		return summary.Sent, "", err
 	}
-	result, err := client.Run(ctx, p.command(true), nil)
+	result, err := client.Run(ctx, p.command(true), func(result replay.Result) { job = result.ID })
 	if err == nil {
 		err = dryRunError(&result)
 	}
-	return countOf(p.Kind, &result), err
+	return countOf(p.Kind, &result), job, err
 }
 
 // dryRunError is nil if a dry run's count is complete.
