@@ -17,7 +17,7 @@ func (JSON[T]) ContentType() string { return "application/json" }
 // Encode uses encoding/json.
 func (JSON[T]) Encode(body T) ([]byte, error) { return json.Marshal(body) }
 
-// Decode follows encoding/json's rules. It refuses a tombstone and JSON's null,
+// Decode refuses a tombstone and JSON's null,
 // which would otherwise reach the handler as a zero value that nobody sent.
 func (JSON[T]) Decode(data []byte) (T, error) {
 	var zero T
@@ -27,8 +27,8 @@ func (JSON[T]) Decode(data []byte) (T, error) {
 	if len(data) > 5 && data[0] == 0 {
 		return zero, errors.New("the value starts with a zero byte, as in Schema Registry's format; give the topic a registry codec")
 	}
-	body, err := unmarshal[T](bytes.TrimPrefix(data, []byte("\ufeff")))
-	if err != nil {
+	var body *T
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &body); err != nil {
 		return zero, redactError(err)
 	}
 	if body == nil {
