@@ -63,7 +63,7 @@ func (c *Client) retry(ctx context.Context, operation string, try func() error) 
 func (c *Client) ReportFailure(ctx context.Context, operation string, err error) (open bool) {
 	if open = c.Lifetime.Err() == nil; open && ctx.Err() == nil {
 		c.failureLog.Do(func() {
-			c.Log.Warn("the store is failing; work waits for it", "doing", operation, "class", c.Driver.Classify(err), "error", err)
+			c.Log.Warn("the store is failing; work waits for it", "doing", operation, "class", c.Driver.Classify(err).String(), "error", err)
 		})
 	}
 	return open
