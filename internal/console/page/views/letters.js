@@ -38,11 +38,10 @@ function listView(view, { unit, send, verb, countOf }) {
   };
 
   function list({ items, total, errors, unverified, next }) {
-    const taskKey = `all/${view}/${JSON.stringify(filter)}`, busy = isActive(taskOf(taskKey)) || total === 0;
+    const listed = JSON.stringify(filter), taskKey = `all/${view}/${listed}`, busy = isActive(taskOf(taskKey)) || total === 0;
     // An action may end minutes later, when another list is on show or a correction is being typed.
-    const listed = filter;
     const reload = () => {
-      if (filter !== listed || anyEdited()) return;
+      if (JSON.stringify(filter) !== listed || anyEdited()) return;
       load();
       countWhenListed = null; // the snapshot may be from before the action
     };
