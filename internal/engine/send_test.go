@@ -58,6 +58,21 @@ func TestARefusedPostIsParkedAndCanBeReleased(t *testing.T) {
 	assert.Zero(t, backlog)
 }
 
+func TestAPostThatStaysParkedHasItsLatestCause(t *testing.T) {
+	p := start(t, memory.New())
+	p.fail("a", fmt.Errorf("%w: too large", sender.ErrUndeliverable), time.Hour)
+	p.deliver(p.commit(copyOf("m", 1), post("k", "a")))
+
+	p.fail("a", fmt.Errorf("%w: invalid timestamp", sender.ErrUndeliverable), time.Hour)
+	p.sendParked()
+	parked := p.queued(boxes.Parked)
+	assert.Contains(t, parked[0].Refusal, "invalid timestamp")
+
+	_, err := p.SendParked(t.Context(), t.Context(), parked, []string{parked[0].Record.Topic})
+	require.NoError(t, err)
+	assert.Equal(t, sender.ErrTopicUnavailable.Error(), p.queued(boxes.Parked)[0].Refusal)
+}
+
 func TestTheMarkOfAFirstSendDoesNotSwallowAReplay(t *testing.T) {
 	p := start(t, memory.New())
 	sent, err := p.Send(t.Context(), p.commit(copyOf("m", 1), post("k", "a")))

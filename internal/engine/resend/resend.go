@@ -115,24 +115,43 @@ func recordResend(d *outbox.Delivery, send sender.Send, fingerprint uint64) (cha
 }
 
 // SendParked tries parked posts again, in order for each key, until sending ends. Those that the broker
-// does not acknowledge stay parked, and so do those for skipTopics. ctx is for recording the others.
+// does not acknowledge stay parked, with the latest cause, and so do those for skipTopics. ctx is for recording all that.
 func (r *Resender) SendParked(ctx, sending context.Context, posts []outbox.Post, skipTopics []string) (report Report, err error) {
 	var sends []sender.Send
 	for i := range posts {
 		sends = sender.AppendUnsent(sends, &posts[i], true)
 	}
 	sends, unavailable := r.config.Sender.SendByTopic(sending, sends, skipTopics)
-	failed := make(map[boxes.PostID]bool)
+	failed, causes := make(map[boxes.PostID]bool), make(map[boxes.PostID]error)
 	for _, send := range sends {
-		if !send.Acknowledged && !failed[send.Post.ID] {
-			failed[send.Post.ID] = true
-			report.leaveOutPost(failure(send, unavailable), send.Post)
+		if send.Acknowledged || failed[send.Post.ID] {
+			continue
+		}
+		reason := failure(send, unavailable)
+		report.leaveOutPost(reason, send.Post)
+		failed[send.Post.ID], causes[send.Post.ID] = true, send.Refusal
+		if reason == TopicUnavailable {
+			causes[send.Post.ID] = sender.ErrTopicUnavailable
 		}
 	}
 	report.Add(Report{Resent: len(posts) - len(failed)})
 	// One acknowledgement unparks a post, so record a post only if all of its sends had one.
 	sends = slices.DeleteFunc(sends, func(send sender.Send) bool { return failed[send.Post.ID] })
-	return report, r.config.Sender.Mark(ctx, sender.Result{Posts: posts, Sends: sends})
+	if err := r.config.Sender.Mark(ctx, sender.Result{Posts: posts, Sends: sends}); err != nil {
+		return report, err
+	}
+	return report, r.recordCauses(ctx, posts, causes)
+}
+
+// recordCauses replaces the refusals of posts that are still parked, since the first may have been put right.
+func (r *Resender) recordCauses(ctx context.Context, posts []outbox.Post, causes map[boxes.PostID]error) error {
+	return r.config.Outbox.Revise(ctx, posts, func(post *outbox.Post) bool {
+		before := post.Refusal
+		if cause := causes[post.ID]; cause != nil && post.Parked() {
+			post.Refuse(cause)
+		}
+		return post.Refusal != before
+	})
 }
 
 // failure says why a send was not acknowledged.
