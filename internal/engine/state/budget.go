@@ -21,16 +21,20 @@ const (
 // budget bounds the turns of one state name by their bytes. A value's size is unknown until it is
 // read, and its growth until the turn ends, so a turn takes as much as recent ones needed.
 type budget struct {
-	bytes        *semaphore.Weighted
+	bytes *semaphore.Weighted
+	// queue lets one turn at a time wait for bytes, so that the others ask by the latest estimates.
+	queue        *semaphore.Weighted
 	size, growth estimate
 }
 
 func newBudget() *budget {
-	b := &budget{bytes: semaphore.NewWeighted(maxBytesInUse)}
+	b := &budget{bytes: semaphore.NewWeighted(maxBytesInUse), queue: semaphore.NewWeighted(1)}
 	b.size.Store(boxes.MaxStateBytes)
 	b.growth.Store(boxes.MaxStateBytes)
 	return b
 }
+
+func (b *budget) perTurn() int64 { return min(b.size.Load()+b.growth.Load(), boxes.MaxStateBytes) }
 
 // estimate is a number of bytes that rises at once, and falls slowly.
 type estimate struct{ atomic.Int64 }
@@ -47,10 +51,15 @@ type reservation struct {
 // take reports whether there was room by the deadline.
 func (r *reservation) take(ctx context.Context, deadline time.Time) bool {
 	b := r.budget
-	bytes := min(b.size.Load()+b.growth.Load(), boxes.MaxStateBytes)
+	bytes := b.perTurn()
 	if !b.bytes.TryAcquire(bytes) {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
+		if b.queue.Acquire(ctx, 1) != nil {
+			return false
+		}
+		defer b.queue.Release(1)
+		bytes = b.perTurn()
 		if b.bytes.Acquire(ctx, bytes) != nil {
 			return false
 		}
