@@ -119,6 +119,23 @@ func TestAnIdlePageAsksAboutEachLetterAndParkedPostOnce(t *testing.T) {
 	assert.Equal(t, 1, asked[replay.TypeParked])
 }
 
+func TestAReleaseByErrorReportsThePostsThatFailForAnotherCause(t *testing.T) {
+	t.Parallel()
+	rig := workertest.Embedded(t)
+	shop := rig.Start("shop")
+	for _, cause := range []string{"it is too large", "it is too large", "it is not selected"} {
+		_, err := shop.Store().Park(t.Context(), message.Record{Topic: rig.Name("missing")}, errors.New(cause))
+		require.NoError(t, err)
+	}
+	replaytest.AwaitLeaders(rig, "shop")
+	page := api{t, serve(t, rig, &console.Console{})}
+
+	counted := page.finish(page.post("propose", `{"kind":"release","service":%q,"error":"too large"}`, rig.Name("shop")))
+	released := page.finish(page.post("confirm", `{"id":%q}`, counted.ID))
+	assert.Zero(t, released.Count)
+	assert.Equal(t, 2, released.Outcomes.Failed)
+}
+
 func TestOnlyWhatWasCountedRunsAndOnlyOnce(t *testing.T) {
 	t.Parallel()
 	rig := workertest.Embedded(t)

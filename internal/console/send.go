@@ -35,6 +35,15 @@ func (r *run) sendLetters(ctx context.Context, client *control.Client) error {
 		}
 		r.task.update(func(p *progress) { p.Count++ })
 	}
+	selected := request.Filter
+	if r.plan.Kind == kindRelease && !r.dryRun && selected.Error != "" {
+		// A failed release may change a post's refusal, so that Error no longer finds it.
+		ids, err := parkedIDs(ctx, client, selected)
+		if err != nil {
+			return err
+		}
+		selected.IDs, selected.Error = ids, ""
+	}
 	summary, err := r.plan.send(ctx, client, request)
 	r.task.update(func(p *progress) { p.Summary, p.Count = &summary, summary.Sent })
 	switch {
@@ -43,7 +52,7 @@ func (r *run) sendLetters(ctx context.Context, client *control.Client) error {
 	case r.plan.Kind == kindRedrive && summary.Sent > 0:
 		return r.followRedrives(ctx, client, &tracker, summary.Sent)
 	case r.plan.Kind == kindRelease && summary.Sent < summary.Matched:
-		return r.findRefusals(ctx, client)
+		return r.findRefusals(ctx, client, selected)
 	default:
 		return nil
 	}
@@ -77,9 +86,18 @@ func (r *run) followRedrives(ctx context.Context, client *control.Client, tracke
 	return nil
 }
 
-func (r *run) findRefusals(ctx context.Context, client *control.Client) error {
+func parkedIDs(ctx context.Context, client *control.Client, filter deadletter.Filter) ([]replay.ID, error) {
+	ids := []replay.ID{} // as a filter, nil would match every post
+	_, err := deadletter.ListParked(ctx, client, filter, func(post replay.Post) error {
+		ids = append(ids, replay.ID(post.ID.String()))
+		return nil
+	})
+	return ids, err
+}
+
+func (r *run) findRefusals(ctx context.Context, client *control.Client, filter deadletter.Filter) error {
 	refused := new(outcomes)
-	_, err := deadletter.ListParked(ctx, client, r.plan.request(false).Filter, func(post replay.Post) error {
+	_, err := deadletter.ListParked(ctx, client, filter, func(post replay.Post) error {
 		refused.Failed++
 		if refused.Failed <= shownFailures {
 			refused.Failures = append(refused.Failures, itemOfPost(&post))
