@@ -32,4 +32,8 @@ func TestADamagedPostIsParkedAndBlocksNoOther(t *testing.T) {
 	require.NoError(t, err)
 	assert.Zero(t, report.Resent, "a release must not send an empty record in its place")
 	assert.Len(t, p.broker.log(), 3)
+
+	_, err = p.SendParked(t.Context(), t.Context(), parked, []string{parked[0].Record.Topic})
+	require.NoError(t, err)
+	assert.Contains(t, p.queued(boxes.Parked)[0].Refusal, "a stored row is damaged", "an unavailable topic is not its cause")
 }

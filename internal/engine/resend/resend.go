@@ -1,6 +1,7 @@
 package resend
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -115,7 +116,8 @@ func recordResend(d *outbox.Delivery, send sender.Send, fingerprint uint64) (cha
 }
 
 // SendParked tries parked posts again, in order for each key, until sending ends. Those that the broker
-// does not acknowledge stay parked, with the latest cause, and so do those for skipTopics. ctx is for recording all that.
+// does not acknowledge stay parked, and so do those for skipTopics. A refusal or an unavailable topic
+// replaces a post's cause, and a time-out leaves it. ctx is for recording all that.
 func (r *Resender) SendParked(ctx, sending context.Context, posts []outbox.Post, skipTopics []string) (report Report, err error) {
 	var sends []sender.Send
 	for i := range posts {
@@ -131,7 +133,7 @@ func (r *Resender) SendParked(ctx, sending context.Context, posts []outbox.Post,
 		report.leaveOutPost(reason, send.Post)
 		failed[send.Post.ID], causes[send.Post.ID] = true, send.Refusal
 		if reason == TopicUnavailable {
-			causes[send.Post.ID] = sender.ErrTopicUnavailable
+			causes[send.Post.ID] = cmp.Or(send.Post.Damage, sender.ErrTopicUnavailable)
 		}
 	}
 	report.Add(Report{Resent: len(posts) - len(failed)})
