@@ -29,7 +29,8 @@ var storageParameters = map[string]string{
 	// Each sent post leaves a dead entry in the queue's index, which sweeps step over
 	// until a vacuum. By default that waits for a share of all history to be dead.
 	schema.Outbox.Name: " WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200000, vacuum_index_cleanup = on)",
-	// A commit updates all of a page's rows at once. With room for them in that page, it writes no index entry (a HOT update).
+	// A commit updates all of a page's rows at once. With room for them in that page, an update
+	// that changes no indexed column writes no index entry (a HOT update).
 	schema.Inbox.Name:  " WITH (fillfactor = 45)",
 	schema.States.Name: " WITH (fillfactor = 45)",
 }
