@@ -1,7 +1,10 @@
 # go test starts packages in the order given, so the slowest come first, and none is left to run alone.
 PRODUCT = ./boxes/relational ./nosql/mongo ./consumer ./internal/audit ./nosql/dynamo ./replay ./sweeper ./worker \
-	./internal/rerun ./cmd/reprise/internal/cli ./...
-SYSTEM = $(addprefix ./internal/systemtest/,chaos upgrade e2e interop storefaults browser ...)
+	./internal/rerun $(filter-out $(addprefix %,$(PROGRAMS:.%=%)),$(TESTED))
+SYSTEM = $(addprefix ./internal/systemtest/,chaos upgrade e2e interop storefaults browser) $(PROGRAMS) ./internal/systemtest/...
+# These link or build whole programs, so they run with the system tests, and share their build.
+PROGRAMS = ./cmd/reprise/internal/cli ./internal/doctest ./examples/booking
+TESTED = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 # Tests mostly wait, for leases and for servers, so the two lists run side by side.
 # A system test runs many processes, so more of those at once is slower on a small machine.
 test-product: PARALLEL ?= -p 2 -parallel $(if $(findstring systemtest,$(PACKAGES)),2,4)
@@ -32,8 +35,8 @@ BUILDFLAGS = -tags=disable_grpc_modules '-toolexec=$(LESS_GC)' -gcflags=all=-dwa
 # The flags go in GOFLAGS so that the linter, and the programs that tests build,
 # share one compilation of every dependency.
 # The system tests run many workers, and have the race detector only when PACKAGES names them.
-test test-system servers install-servers: export GOFLAGS := $(shell go env GOFLAGS) $(BUILDFLAGS)
-test-product lint vet compile: export GOFLAGS := $(shell go env GOFLAGS) $(BUILDFLAGS) -race
+test test-system servers install-servers lint vet compile: export GOFLAGS := $(shell go env GOFLAGS) $(BUILDFLAGS)
+test-product: export GOFLAGS := $(shell go env GOFLAGS) $(BUILDFLAGS) -race
 
 # Runs every test on real servers, which it installs and starts. A cached result
 # would say nothing of the servers or of what was skipped, hence -count=1. The

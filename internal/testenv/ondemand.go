@@ -59,7 +59,8 @@ func (r *runner) start(kind servers.Kind) error {
 	}
 	// cat holds the server until its input closes, as it does however this process ends.
 	script := fmt.Sprintf(`printf '%%s\000' "$%s" "$%s"; exec cat`, kind.Variable, kind.MissingVariable())
-	cmd := exec.Command("go", "-C", "internal/systemtest", "run", "./cmd/withservers", "-only", kind.Name, "sh", "-c", script)
+	// make test has already built withservers without the race detector.
+	cmd := exec.Command("go", "-C", "internal/systemtest", "run", "-race=false", "./cmd/withservers", "-only", kind.Name, "sh", "-c", script)
 	cmd.Dir = root
 	var log bytes.Buffer
 	cmd.Stderr = &log

@@ -51,7 +51,7 @@ func StartEnvironment(ctx context.Context, config EnvironmentConfig) (*Environme
 
 func (s *Environment) startKafka(ctx context.Context, brokers int) (err error) {
 	s.kafka, err = servers.StartKafkaCluster(ctx, brokers, servers.KafkaConfig{
-		JVMFlags: []string{"-XX:TieredStopAtLevel=1"},
+		JVMFlags: []string{servers.QuickJIT},
 		// A killed broker is back sooner if its old session ends soon, and it has little log to recover.
 		Properties: map[string]string{
 			"broker.session.timeout.ms": "4000", "broker.heartbeat.interval.ms": "500",
